@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stdint.h>
+
+#define SECOND_MS INT64_C(1000)
+#define MINUTE_MS (60 * SECOND_MS)
+#define HOUR_MS (60 * MINUTE_MS)
+#define DAY_MS (24 * HOUR_MS)
+
+/* Since 1970. For what is stored or shown; never compared with another node's time. */
+int64_t clock_wall_ms(void);
+/* For measuring within one boot. */
+int64_t clock_monotonic_ms(void);
+
+struct timestamp {
+    char text[48];
+};
+/* "2026-01-31T23:59:59.123Z" */
+struct timestamp timestamp_ms(int64_t wall_ms);
+/* "2026-01-31T23:59:59Z" */
+struct timestamp timestamp_seconds(int64_t wall_ms);

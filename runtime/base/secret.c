@@ -1,0 +1,42 @@
+#include "runtime/base/secret.h"
+
+#include <assert.h>
+#include <sodium.h>
+#include <string.h>
+
+struct hex hex_random(size_t bytes)
+{
+    struct hex hex;
+    unsigned char raw[32];
+
+    assert(bytes <= sizeof raw);
+    randombytes_buf(raw, bytes);
+    sodium_bin2hex(hex.text, sizeof hex.text, raw, bytes);
+    sodium_memzero(raw, sizeof raw);
+    return hex;
+}
+
+struct hex hex_sha256(const void *bytes, size_t length)
+{
+    struct hex hex;
+    unsigned char digest[crypto_hash_sha256_BYTES];
+
+    crypto_hash_sha256(digest, bytes, length);
+    sodium_bin2hex(hex.text, sizeof hex.text, digest, sizeof digest);
+    return hex;
+}
+
+bool hex_is_valid(const char *text, size_t bytes)
+{
+    return text && strlen(text) == bytes * 2 && strspn(text, "0123456789abcdef") == bytes * 2;
+}
+
+bool secret_equal(const char *a, const char *b)
+{
+    return a && b && strlen(a) == strlen(b) && sodium_memcmp(a, b, strlen(a)) == 0;
+}
+
+uint32_t random_below(uint32_t bound)
+{
+    return randombytes_uniform(bound);
+}

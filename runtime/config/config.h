@@ -1,0 +1,78 @@
+/*
+ * The settings of `sotto start`. One table gives each its config key, flag, variable, default and
+ * help. Flags beat SOTTO_* variables, which beat the config file, which beats defaults.
+ */
+#pragma once
+
+#include "runtime/base/json.h"
+#include "runtime/log/log.h"
+#include "runtime/net/address.h"
+
+enum mode {
+    MODE_MASTER,
+    MODE_LITE,
+    MODE_AUTONOMY,
+    MODE_UNSET
+};
+
+enum controllers_mode {
+    CONTROLLERS_SUBPROCESS,
+    CONTROLLERS_IN_PROCESS,
+    CONTROLLERS_BY_MODE /* unset: in-process on a lite, else a subprocess */
+};
+
+enum api_protocol {
+    API_MTLS,
+    API_TLS,
+    API_NOTLS
+};
+
+struct config {
+    enum mode mode;
+    char *domain; /* NULL when unset */
+    enum controllers_mode controllers_mode;
+    char *join; /* an invitation, so a secret; NULL when unset */
+
+    /* Ports already include the offset. An address that is unset or off has an empty host. */
+    struct address listen, advertise, api_listen, grpc_listen, metrics_listen, probe_listen;
+    int64_t port_offset;
+    enum api_protocol api_protocol;
+    json_t *api_sans; /* an array of host names and IP addresses */
+
+    enum log_level log_level;
+    enum log_format log_format;
+    int64_t log_file_count, log_file_max_mb;
+
+    int64_t max_replicas;
+};
+
+struct config_sources {
+    const char *root;
+    const char *file;    /* NULL: SOTTO_CONFIG, else ROOT/etc/sotto.yaml if it exists */
+    const json_t *flags; /* flag name, without dashes, to an array of its values in order */
+};
+
+/* Any error is ERROR_INVALID, and names the flag, the variable, or the file and line. */
+int config_load(const struct config_sources *sources, struct config *out, struct error *err);
+/* Accepts a zeroed struct. */
+void config_release(struct config *config);
+
+const char *mode_name(enum mode mode);
+/* MODE_UNSET for an unknown name or NULL. */
+enum mode mode_parse(const char *name);
+
+struct config_flag {
+    const char *name;       /* "log-level" */
+    const char *value_name; /* "LEVEL" */
+    const char *help;       /* one short line, with the default */
+    bool repeats;
+};
+
+/* Fills in flag number `index`, or returns false past the last one. */
+bool config_flag_at(size_t index, struct config_flag *out);
+
+/*
+ * Appends a commented config file in which the settings of `flags` are set and the rest show
+ * their defaults in comments. Fails as config_load does if a value is bad.
+ */
+int config_print(const json_t *flags, struct buf *out, struct error *err);

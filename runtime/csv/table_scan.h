@@ -1,0 +1,19 @@
+/* What the node needs to know of a CSV file, without keeping its rows. */
+#pragma once
+
+#include "runtime/base/json.h"
+
+/*
+ * Reads the whole file, from offset 0 with pread, in constant memory, and checks every row. Blocks.
+ * `name` is how messages refer to the file; they give the line and the cause, never a cell. On
+ * success `*out` is {"columns": [NAME...], "rows": N, "bytes": N, "sha256": HEX,
+ * "delimiter": ",", "encoding": "UTF-8"}.
+ */
+int table_scan(int fd, const char *name, json_t **out, struct error *err);
+
+/*
+ * The position of the column that a user means by `wanted`, among an array of names. An exact
+ * match wins; else letter case and surrounding spaces are ignored. No match gives ERROR_NOT_FOUND
+ * and a message that lists the columns; two equally good matches give ERROR_INVALID.
+ */
+int table_find_column(const json_t *columns, const char *wanted, size_t *out, struct error *err);

@@ -1,0 +1,218 @@
+#include "runtime/loop/loop.h"
+
+#include "runtime/base/alloc.h"
+
+/* After this many deferred calls in a row, descriptors and timers get a turn. */
+#define SOON_BURST 256
+
+struct loop {
+    struct ev_loop *ev;
+    TAILQ_HEAD(, soon) deferred;
+    ev_prepare before_wait;
+    ev_idle no_wait;
+    bool stopping;
+};
+
+static void on_before_wait(struct ev_loop *ev, ev_prepare *watcher, UNUSED int events)
+{
+    struct loop *loop = watcher->data;
+    int ran = 0;
+
+    for (; ran < SOON_BURST && !TAILQ_EMPTY(&loop->deferred); ran++) {
+        struct soon *soon = TAILQ_FIRST(&loop->deferred);
+
+        soon_stop(soon);
+        soon->fn(soon->arg);
+    }
+    /* What ran may have stopped the loop, or met the condition that loop_step's caller awaits. */
+    if (ran > 0)
+        ev_idle_start(ev, &loop->no_wait);
+    else
+        ev_idle_stop(ev, &loop->no_wait);
+}
+
+static void on_no_wait(UNUSED struct ev_loop *ev, UNUSED ev_idle *watcher, UNUSED int events)
+{
+}
+
+int loop_new(struct loop **out, struct error *err)
+{
+    struct ev_loop *ev = ev_loop_new(EVFLAG_NOENV | EVBACKEND_EPOLL);
+
+    if (!ev)
+        return error_errno(err, "create the event loop");
+
+    struct loop *loop = NEW(struct loop);
+    loop->ev = ev;
+    TAILQ_INIT(&loop->deferred);
+    ev_idle_init(&loop->no_wait, on_no_wait);
+    ev_prepare_init(&loop->before_wait, on_before_wait);
+    loop->before_wait.data = loop;
+    ev_prepare_start(ev, &loop->before_wait);
+    *out = loop;
+    return 0;
+}
+
+void loop_free(struct loop *loop)
+{
+    if (!loop)
+        return;
+    ev_loop_destroy(loop->ev);
+    free(loop);
+}
+
+void loop_run(struct loop *loop)
+{
+    while (!loop->stopping)
+        ev_run(loop->ev, EVRUN_ONCE);
+    loop->stopping = false;
+}
+
+void loop_stop(struct loop *loop)
+{
+    loop->stopping = true;
+}
+
+static void on_step_timeout(UNUSED void *arg)
+{
+}
+
+void loop_step(struct loop *loop, int64_t timeout_ms)
+{
+    struct timer limit;
+
+    timer_init(&limit, loop, on_step_timeout, NULL);
+    timer_start(&limit, timeout_ms);
+    ev_run(loop->ev, EVRUN_ONCE);
+    timer_stop(&limit);
+}
+
+static void on_timer(UNUSED struct ev_loop *ev, ev_timer *watcher, UNUSED int events)
+{
+    struct timer *timer = (struct timer *)watcher;
+
+    timer->fn(timer->arg);
+}
+
+void timer_init(struct timer *timer, struct loop *loop, event_fn *fn, void *arg)
+{
+    *timer = (struct timer){ .loop = loop, .fn = fn, .arg = arg };
+    ev_init(&timer->watcher, on_timer);
+}
+
+void timer_start(struct timer *timer, int64_t delay_ms)
+{
+    timer_stop(timer);
+    ev_now_update(timer->loop->ev);
+    ev_timer_set(&timer->watcher, (double)MAX(delay_ms, 0) / 1000, 0);
+    ev_timer_start(timer->loop->ev, &timer->watcher);
+}
+
+void timer_stop(struct timer *timer)
+{
+    if (timer->loop)
+        ev_timer_stop(timer->loop->ev, &timer->watcher);
+}
+
+bool timer_is_running(const struct timer *timer)
+{
+    return timer->watcher.active || timer->watcher.pending;
+}
+
+void soon_init(struct soon *soon, struct loop *loop, event_fn *fn, void *arg)
+{
+    *soon = (struct soon){ .loop = loop, .fn = fn, .arg = arg };
+}
+
+void soon_schedule(struct soon *soon)
+{
+    if (soon->scheduled)
+        return;
+    soon->scheduled = true;
+    TAILQ_INSERT_TAIL(&soon->loop->deferred, soon, link);
+}
+
+void soon_stop(struct soon *soon)
+{
+    if (!soon->scheduled)
+        return;
+    soon->scheduled = false;
+    TAILQ_REMOVE(&soon->loop->deferred, soon, link);
+}
+
+static void on_io(UNUSED struct ev_loop *ev, ev_io *watcher, UNUSED int events)
+{
+    struct io *io = (struct io *)watcher;
+
+    io->fn(io->arg);
+}
+
+void io_init(struct io *io, struct loop *loop, int fd, event_fn *fn, void *arg)
+{
+    *io = (struct io){ .loop = loop, .fn = fn, .arg = arg };
+    ev_io_init(&io->watcher, on_io, fd, 0);
+}
+
+void io_want(struct io *io, bool readable, bool writable)
+{
+    int events = (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0);
+
+    if (io->watcher.active && (io->watcher.events & (EV_READ | EV_WRITE)) == events)
+        return;
+    io_stop(io);
+    if (events) {
+        ev_io_modify(&io->watcher, events);
+        ev_io_start(io->loop->ev, &io->watcher);
+    }
+}
+
+void io_stop(struct io *io)
+{
+    if (io->loop)
+        ev_io_stop(io->loop->ev, &io->watcher);
+}
+
+static void on_trap(UNUSED struct ev_loop *ev, ev_signal *watcher, UNUSED int events)
+{
+    struct trap *trap = (struct trap *)watcher;
+
+    trap->fn(trap->arg);
+}
+
+void trap_start(struct trap *trap, struct loop *loop, int signal_number, event_fn *fn, void *arg)
+{
+    *trap = (struct trap){ .loop = loop, .fn = fn, .arg = arg };
+    ev_signal_init(&trap->watcher, on_trap, signal_number);
+    ev_signal_start(loop->ev, &trap->watcher);
+}
+
+void trap_stop(struct trap *trap)
+{
+    if (trap->loop)
+        ev_signal_stop(trap->loop->ev, &trap->watcher);
+}
+
+static void on_bell(UNUSED struct ev_loop *ev, ev_async *watcher, UNUSED int events)
+{
+    struct bell *bell = (struct bell *)watcher;
+
+    bell->fn(bell->arg);
+}
+
+void bell_start(struct bell *bell, struct loop *loop, event_fn *fn, void *arg)
+{
+    *bell = (struct bell){ .loop = loop, .fn = fn, .arg = arg };
+    ev_async_init(&bell->watcher, on_bell);
+    ev_async_start(loop->ev, &bell->watcher);
+}
+
+void bell_ring(struct bell *bell)
+{
+    ev_async_send(bell->loop->ev, &bell->watcher);
+}
+
+void bell_stop(struct bell *bell)
+{
+    if (bell->loop)
+        ev_async_stop(bell->loop->ev, &bell->watcher);
+}

@@ -1,0 +1,47 @@
+#include "runtime/resource/cause.h"
+
+#include "runtime/base/text.h"
+
+static const struct {
+    const char *name, *phrase;
+} causes[CAUSE_COUNT] = {
+    [CAUSE_NONE] = { NULL, "no failure" },
+    [CAUSE_UNKNOWN] = { "unknown", "it gave a cause that this release does not know" },
+    [CAUSE_STOPPED] = { "stopped", "it stopped the job" },
+    [CAUSE_UNDELIVERED] = { "undelivered", "it did not answer the job in time" },
+    [CAUSE_UNREACHABLE] = { "unreachable", "the link to it stayed down" },
+    [CAUSE_APPROVAL_TIMEOUT] = { "approval_timeout", "it did not approve the job in time" },
+    [CAUSE_DUPLICATE_JOB] = { "duplicate_job", "it already has another job with this id" },
+    [CAUSE_INVALID_JOB] = { "invalid_job", "it does not accept the job as written" },
+    [CAUSE_TOO_MANY_JOBS] = { "too_many_jobs", "it has too many open jobs from this initiator" },
+    [CAUSE_APP_MISSING] = { "app_missing", "it does not have the app" },
+    [CAUSE_DATA_MISSING] = { "data_missing", "it does not have the table" },
+    [CAUSE_COLUMN_MISSING] = { "column_missing", "its table does not have the column" },
+    [CAUSE_OUTPUT_EXISTS] = { "output_exists", "it already has a table with the output's name" },
+    [CAUSE_NO_ROOM] = { "no_room", "it had no room for the task in time" },
+    [CAUSE_BAD_INPUT] = { "bad_input", "its table could not be read" },
+    [CAUSE_TOO_LARGE] = { "too_large", "a table is past the engine's limit or its memory" },
+    [CAUSE_OUTPUT_FAILED] = { "output_failed", "it could not write the result" },
+    [CAUSE_PROTOCOL_ERROR] = { "protocol_error", "its engine got a message that it cannot use" },
+    [CAUSE_PARTNER_LEFT] = { "partner_left", "its engine lost the connection to its partner" },
+    [CAUSE_ENGINE_FAILED] = { "engine_failed", "its engine crashed or was killed" },
+    [CAUSE_NODE_RESTARTED] = { "node_restarted", "its node stopped while the task ran" },
+};
+
+const char *cause_name(enum cause cause)
+{
+    return causes[cause].name;
+}
+
+enum cause cause_parse(const char *name)
+{
+    for (enum cause cause = CAUSE_UNKNOWN; cause < CAUSE_COUNT; cause++)
+        if (text_equal(name, causes[cause].name))
+            return cause;
+    return name ? CAUSE_UNKNOWN : CAUSE_NONE;
+}
+
+const char *cause_describe(enum cause cause)
+{
+    return causes[cause].phrase;
+}

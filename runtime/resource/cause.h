@@ -1,0 +1,37 @@
+/*
+ * Why a job or a task failed. A cause is all that crosses to the other parties; the full text,
+ * which may name files and columns, stays with its owner. The names are part of the protocol.
+ */
+#pragma once
+
+enum cause {
+    CAUSE_NONE,
+    CAUSE_UNKNOWN, /* a name from a later release */
+    CAUSE_STOPPED,
+    CAUSE_UNDELIVERED,
+    CAUSE_UNREACHABLE,
+    CAUSE_APPROVAL_TIMEOUT,
+    CAUSE_DUPLICATE_JOB,
+    CAUSE_INVALID_JOB,
+    CAUSE_TOO_MANY_JOBS,
+    CAUSE_APP_MISSING,
+    CAUSE_DATA_MISSING,
+    CAUSE_COLUMN_MISSING,
+    CAUSE_OUTPUT_EXISTS,
+    CAUSE_NO_ROOM,
+    CAUSE_BAD_INPUT,
+    CAUSE_TOO_LARGE,
+    CAUSE_OUTPUT_FAILED,
+    CAUSE_PROTOCOL_ERROR,
+    CAUSE_PARTNER_LEFT,
+    CAUSE_ENGINE_FAILED,
+    CAUSE_NODE_RESTARTED,
+    CAUSE_COUNT
+};
+
+/* NULL for CAUSE_NONE. */
+const char *cause_name(enum cause cause);
+/* NULL gives CAUSE_NONE, and a name that we do not know CAUSE_UNKNOWN. */
+enum cause cause_parse(const char *name);
+/* A phrase for people, true of the party that the failure names. */
+const char *cause_describe(enum cause cause);

@@ -1,0 +1,1 @@
+sotto_library(sotto_supervisor . sotto_runtime)
