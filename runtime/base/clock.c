@@ -1,7 +1,6 @@
 #include "runtime/base/clock.h"
 
 #include <stdio.h>
-#include <time.h>
 
 static int64_t read_ms(clockid_t clock)
 {
@@ -19,6 +18,11 @@ int64_t clock_wall_ms(void)
 int64_t clock_monotonic_ms(void)
 {
     return read_ms(CLOCK_MONOTONIC);
+}
+
+struct timespec clock_timespec(int64_t ms)
+{
+    return (struct timespec){ .tv_sec = ms / SECOND_MS, .tv_nsec = ms % SECOND_MS * 1000000 };
 }
 
 static struct timestamp format_utc(int64_t wall_ms, const char *fraction)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #define SECOND_MS INT64_C(1000)
 #define MINUTE_MS (60 * SECOND_MS)
@@ -11,6 +12,8 @@
 int64_t clock_wall_ms(void);
 /* For measuring within one boot. */
 int64_t clock_monotonic_ms(void);
+/* A time that is not negative, as the system's timed waits take it. */
+struct timespec clock_timespec(int64_t ms);
 
 struct timestamp {
     char text[48];
