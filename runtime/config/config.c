@@ -1,0 +1,61 @@
+#include "runtime/config/config.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/config/config_file.h"
+
+static int read_file(struct draft *draft, const struct config_sources *sources, struct error *err)
+{
+    const char *variable = getenv("SOTTO_CONFIG");
+    struct stat status;
+
+    if (sources->file)
+        return config_file_read(draft, sources->file, err);
+    if (variable && *variable)
+        return config_file_read(draft, variable, err);
+    if (!sources->root)
+        return 0;
+
+    /* A dangling link or a locked folder may hide real settings, so neither counts as absent. */
+    AUTO(memory_release) char *path = xasprintf("%s/etc/sotto.yaml", sources->root);
+    if (lstat(path, &status) < 0 && (errno == ENOENT || errno == ENOTDIR))
+        return 0;
+    return config_file_read(draft, path, err);
+}
+
+int config_load(const struct config_sources *sources, struct config *out, struct error *err)
+{
+    AUTO(draft_release) struct draft draft;
+
+    draft_init(&draft);
+    if (read_file(&draft, sources, err) < 0 || draft_read_variables(&draft, err) < 0 ||
+        draft_read_flags(&draft, sources->flags, err) < 0 || draft_finish(&draft, err) < 0)
+        return draft_refuse(err);
+    *out = draft.config;
+    draft.config = (struct config){ 0 };
+    return 0;
+}
+
+void config_release(struct config *config)
+{
+    if (config->join)
+        explicit_bzero(config->join, strlen(config->join));
+    free(config->join);
+    free(config->domain);
+    json_decref(config->api_sans);
+    *config = (struct config){ 0 };
+}
+
+bool config_flag_at(size_t index, struct config_flag *out)
+{
+    for (const struct setting *setting = settings; setting < settings + SETTING_COUNT; setting++) {
+        if (setting->flag && index-- == 0) {
+            *out = (struct config_flag){ setting->flag, setting->value_name, setting->help,
+                                         .repeats = setting->kind == KIND_HOST_LIST };
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,86 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/base/text.h"
+#include "runtime/config/draft.h"
+
+#define PREAMBLE                                                                         \
+    "# Settings of `sotto start`. Flags beat SOTTO_* variables, which beat this file.\n" \
+    "# To change a setting, remove the \"#\" before its key, and before its section.\n"
+
+/* Quotes a name that YAML would take for a number, a truth value or nothing. */
+static void append_domain(struct buf *out, const char *name)
+{
+    static const char *const reserved[] = {
+        "null", "true", "false", "yes", "no", "on", "off", "y", "n",
+    };
+    bool plain = name[0] >= 'a' && text_index(name, reserved, ARRAY_SIZE(reserved)) < 0;
+
+    buf_printf(out, plain ? " %s" : " \"%s\"", name);
+}
+
+static void append_address(struct buf *out, const struct address *address)
+{
+    if (address->host[0])
+        buf_printf(out, " \"%s\"", address_format(address).text);
+    else
+        buf_append_text(out, " 0");
+}
+
+/* Every value has passed its parser, so none holds a character that needs an escape. */
+static void append_value(struct buf *out, const struct setting *setting, const void *field)
+{
+    switch (setting->kind) {
+    case KIND_CHOICE:
+        buf_printf(out, " %s", setting->choices[*(const int *)field]);
+        break;
+    case KIND_NUMBER:
+        buf_printf(out, " %" PRId64, *(const int64_t *)field);
+        break;
+    case KIND_DOMAIN:
+        append_domain(out, *(char *const *)field);
+        break;
+    case KIND_LISTEN_ADDRESS:
+    case KIND_REMOTE_ADDRESS:
+        append_address(out, field);
+        break;
+    case KIND_HOST_LIST:
+        JSON_FOREACH(host, *(json_t *const *)field)
+            buf_printf(out, "\n  - \"%s\"", json_string_value(host));
+        break;
+    case KIND_SECRET:
+    case KIND_COUNT:
+        break;
+    }
+}
+
+static void append_setting(struct buf *out, struct draft *draft, enum setting_id id)
+{
+    const struct setting *setting = &settings[id];
+    const char *name = setting_name(setting);
+    size_t prefix_length = (size_t)(name - setting->key);
+    const char *indent = prefix_length ? "  " : "";
+    bool is_set = draft->sources[id] != SOURCE_DEFAULT && setting->kind != KIND_SECRET;
+
+    if (!prefix_length)
+        buf_append_text(out, "\n");
+    else if (id == 0 || strncmp(settings[id - 1].key, setting->key, prefix_length) != 0)
+        buf_printf(out, "\n#%.*s:\n", (int)prefix_length - 1, setting->key);
+    buf_printf(out, "%s# %s\n%s%s%s:", indent, setting->help, is_set ? "" : "#", indent, name);
+    if (is_set || setting->fallback)
+        append_value(out, setting, setting_field(setting, &draft->config));
+    buf_append_text(out, "\n");
+}
+
+int config_print(const json_t *flags, struct buf *out, struct error *err)
+{
+    AUTO(draft_release) struct draft draft;
+
+    draft_init(&draft);
+    if (draft_read_flags(&draft, flags, err) < 0 || draft_finish(&draft, err) < 0)
+        return draft_refuse(err);
+    buf_append_text(out, PREAMBLE);
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        append_setting(out, &draft, id);
+    return 0;
+}

@@ -1,0 +1,132 @@
+#include "runtime/config/draft.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/base/text.h"
+
+#define PORT_MAX 65535
+
+void draft_init(struct draft *draft)
+{
+    *draft = (struct draft){ 0 };
+    draft->config.mode = MODE_UNSET;
+    draft->config.controllers_mode = CONTROLLERS_BY_MODE;
+    draft->config.api_sans = json_array();
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        const struct setting *setting = &settings[id];
+        struct error err;
+
+        if (setting->fallback) {
+            int result = setting_parse(setting, setting->fallback, &draft->config, &err);
+            assert(result == 0);
+        }
+    }
+}
+
+void draft_release(struct draft *draft)
+{
+    config_release(&draft->config);
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        memory_release(&draft->origins[id]);
+}
+
+int draft_set(struct draft *draft, enum setting_id id, enum source source, const char *origin,
+              const char *text, struct error *err)
+{
+    const struct setting *setting = &settings[id];
+
+    if (setting->kind == KIND_HOST_LIST && draft->sources[id] != source)
+        json_array_clear(*(json_t **)setting_field(setting, &draft->config));
+    if (setting_parse(setting, text, &draft->config, err) < 0)
+        return error_prefix(err, "%s", origin);
+    draft->sources[id] = source;
+    free(draft->origins[id]);
+    draft->origins[id] = xstrdup(origin);
+    return 0;
+}
+
+static char *variable_for(const char *flag)
+{
+    char *name = xasprintf("SOTTO_%s", flag);
+
+    for (char *c = name; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    return name;
+}
+
+int draft_read_variables(struct draft *draft, struct error *err)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        if (!settings[id].flag)
+            continue;
+
+        AUTO(memory_release) char *name = variable_for(settings[id].flag);
+        const char *text = getenv(name);
+        if (text && *text && draft_set(draft, id, SOURCE_VARIABLE, name, text, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int draft_read_flags(struct draft *draft, const json_t *flags, struct error *err)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        if (!settings[id].flag)
+            continue;
+
+        AUTO(memory_release) char *origin = xasprintf("--%s", settings[id].flag);
+        const json_t *values = json_object_get(flags, settings[id].flag);
+        JSON_FOREACH(value, values)
+            if (draft_set(draft, id, SOURCE_FLAG, origin, json_string_value(value), err) < 0)
+                return -1;
+    }
+    return 0;
+}
+
+static int apply_port_offset(struct draft *draft, struct error *err)
+{
+    int64_t offset = draft->config.port_offset;
+
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        const struct setting *setting = &settings[id];
+
+        if (setting->kind != KIND_LISTEN_ADDRESS || !setting->fallback ||
+            draft->sources[id] != SOURCE_DEFAULT)
+            continue;
+
+        struct address *address = setting_field(setting, &draft->config);
+        if (offset > PORT_MAX - address->port)
+            return error_set(
+                err, ERROR_INVALID, "%s: %" PRId64 " takes the default port of %s, %d, past %d",
+                draft->origins[SETTING_PORT_OFFSET], offset, setting->key, address->port, PORT_MAX);
+        address->port += (int)offset;
+    }
+    return 0;
+}
+
+int draft_finish(struct draft *draft, struct error *err)
+{
+    const struct address *api = &draft->config.api_listen;
+
+    if (apply_port_offset(draft, err) < 0)
+        return -1;
+    if (draft->config.api_protocol == API_NOTLS && api->host[0] && !address_is_loopback(api))
+        return error_set(err, ERROR_INVALID,
+                         "%s: NOTLS would expose the API's token on %s (%s); "
+                         "use TLS or MTLS, or a loopback address",
+                         draft->origins[SETTING_API_PROTOCOL], address_format(api).text,
+                         draft->origins[SETTING_API_LISTEN]);
+    return 0;
+}
+
+int draft_refuse(struct error *err)
+{
+    AUTO(buf_release) struct buf printable = { 0 };
+
+    text_append_printable(&printable, err->message, strlen(err->message));
+    return error_set(err, ERROR_INVALID, "%s", buf_text(&printable));
+}

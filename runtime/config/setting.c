@@ -1,0 +1,286 @@
+#include "runtime/config/setting.h"
+
+#include <arpa/inet.h>
+#include <assert.h>
+#include <ctype.h>
+#include <string.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/base/text.h"
+
+#define HOST_NAME_MAX_LENGTH 253
+#define HOST_LABEL_MAX_LENGTH 63
+#define HOST_LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+
+#define FIELD(name) .offset = offsetof(struct config, name)
+#define HELP_AND_DEFAULT(text, value) .help = text " (default " value ")", .fallback = (value)
+
+static const char *const modes[] = { "master", "lite", "autonomy", NULL };
+static const char *const controllers_modes[] = { "subprocess", "in-process", NULL };
+static const char *const api_protocols[] = { "MTLS", "TLS", "NOTLS", NULL };
+static const char *const log_levels[] = { "debug", "info", "warn", "error", NULL };
+static const char *const log_formats[] = { "text", "json", NULL };
+
+static_assert(sizeof(enum mode) == sizeof(int), "a choice is stored as an int");
+
+const struct setting settings[SETTING_COUNT] = {
+    [SETTING_MODE] = {
+        .key = "mode", .flag = "mode", .value_name = "MODE",
+        .help = "master, lite or autonomy (remembered after the first start)",
+        .kind = KIND_CHOICE, FIELD(mode), .choices = modes,
+    },
+    [SETTING_DOMAIN] = {
+        .key = "domainID", .flag = "domain", .value_name = "ID",
+        .help = "this party's name (remembered after the first start)",
+        .kind = KIND_DOMAIN, FIELD(domain),
+    },
+    [SETTING_CONTROLLERS_MODE] = {
+        .key = "controllersMode", .flag = "controllers-mode", .value_name = "MODE",
+        .help = "subprocess or in-process (default subprocess; lite: in-process)",
+        .kind = KIND_CHOICE, FIELD(controllers_mode), .choices = controllers_modes,
+    },
+    [SETTING_LISTEN] = {
+        .key = "listen", .flag = "listen", .value_name = "HOST:PORT",
+        HELP_AND_DEFAULT("where peers connect", "0.0.0.0:1080"),
+        .kind = KIND_LISTEN_ADDRESS, FIELD(listen),
+    },
+    [SETTING_ADVERTISE] = {
+        .key = "advertise", .flag = "advertise", .value_name = "HOST:PORT",
+        .help = "the address in invitations (default: the listen address or host name)",
+        .kind = KIND_REMOTE_ADDRESS, FIELD(advertise),
+    },
+    [SETTING_API_LISTEN] = {
+        .key = "apiListen", .flag = "api-listen", .value_name = "HOST:PORT",
+        HELP_AND_DEFAULT("the HTTP API; 0 turns it off", "127.0.0.1:8082"),
+        .kind = KIND_LISTEN_ADDRESS, FIELD(api_listen), .can_be_off = true,
+    },
+    [SETTING_GRPC_LISTEN] = {
+        .key = "grpcListen", .flag = "grpc-listen", .value_name = "HOST:PORT",
+        .help = "this release does not serve gRPC; setting it logs a warning",
+        .kind = KIND_LISTEN_ADDRESS, FIELD(grpc_listen), .can_be_off = true,
+    },
+    [SETTING_API_SANS] = {
+        .key = "kusciaAPISans", .flag = "api-san", .value_name = "NAME",
+        .help = "extra host names or IP addresses for the API's certificate",
+        .kind = KIND_HOST_LIST, FIELD(api_sans),
+    },
+    [SETTING_API_PROTOCOL] = {
+        .key = "protocol", .flag = "api-protocol", .value_name = "PROTOCOL",
+        HELP_AND_DEFAULT("for the API: MTLS, TLS or, on loopback, NOTLS", "MTLS"),
+        .kind = KIND_CHOICE, FIELD(api_protocol), .choices = api_protocols,
+    },
+    [SETTING_METRICS_LISTEN] = {
+        .key = "metricsBindAddress", .flag = "metrics-bind-address", .value_name = "HOST:PORT",
+        HELP_AND_DEFAULT("/metrics; 0 turns it off", "127.0.0.1:9091"),
+        .kind = KIND_LISTEN_ADDRESS, FIELD(metrics_listen), .can_be_off = true,
+    },
+    [SETTING_PROBE_LISTEN] = {
+        .key = "healthProbeBindAddress", .flag = "health-probe-bind-address",
+        .value_name = "HOST:PORT",
+        HELP_AND_DEFAULT("/healthz and /readyz; 0 turns them off", "127.0.0.1:8090"),
+        .kind = KIND_LISTEN_ADDRESS, FIELD(probe_listen), .can_be_off = true,
+    },
+    [SETTING_PORT_OFFSET] = {
+        .key = "portOffset", .flag = "port-offset", .value_name = "N",
+        HELP_AND_DEFAULT("added to every default port", "0"),
+        .kind = KIND_NUMBER, FIELD(port_offset), .min = 0, .max = 65535,
+    },
+    [SETTING_JOIN] = {
+        .key = "join", .flag = "join", .value_name = "INVITATION",
+        .help = "pair at start with whoever made this invitation, which is a secret",
+        .kind = KIND_SECRET, FIELD(join),
+    },
+    [SETTING_LOG_LEVEL] = {
+        .key = "logLevel", .flag = "log-level", .value_name = "LEVEL",
+        HELP_AND_DEFAULT("debug, info, warn or error", "info"),
+        .kind = KIND_CHOICE, FIELD(log_level), .choices = log_levels,
+    },
+    [SETTING_LOG_FORMAT] = {
+        .key = "logFormat", .flag = "log-format", .value_name = "FORMAT",
+        HELP_AND_DEFAULT("text or json", "text"),
+        .kind = KIND_CHOICE, FIELD(log_format), .choices = log_formats,
+    },
+    [SETTING_LOG_FILE_COUNT] = {
+        .key = "logrotate.maxFiles",
+        HELP_AND_DEFAULT("log files to keep, the current one included", "5"),
+        .kind = KIND_NUMBER, FIELD(log_file_count), .min = 1, .max = 1000,
+    },
+    [SETTING_LOG_FILE_MAX_MB] = {
+        .key = "logrotate.maxFileSizeMB",
+        HELP_AND_DEFAULT("the size of each log file, in MiB", "64"),
+        .kind = KIND_NUMBER, FIELD(log_file_max_mb), .min = 1, .max = 1000000,
+    },
+    [SETTING_MAX_REPLICAS] = {
+        .key = "capacity.pods",
+        HELP_AND_DEFAULT("replicas that this node runs at one time", "64"),
+        .kind = KIND_NUMBER, FIELD(max_replicas), .min = 1, .max = 100000,
+    },
+};
+
+static int choice_index(const char *const *choices, const char *text)
+{
+    for (int i = 0; choices[i]; i++)
+        if (strcasecmp(choices[i], text) == 0)
+            return i;
+    return -1;
+}
+
+const char *mode_name(enum mode mode)
+{
+    return mode < MODE_UNSET ? modes[mode] : "unset";
+}
+
+enum mode mode_parse(const char *name)
+{
+    int index = name ? choice_index(modes, name) : -1;
+
+    return index < 0 ? MODE_UNSET : (enum mode)index;
+}
+
+static char *copy_trimmed(const char *text, size_t length)
+{
+    for (; length > 0 && isspace((unsigned char)*text); length--)
+        text++;
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    return xstrndup(text, length);
+}
+
+static int parse_choice(const struct setting *setting, const char *text, void *field,
+                        struct error *err)
+{
+    AUTO(buf_release) struct buf list = { 0 };
+    int index = choice_index(setting->choices, text);
+
+    if (index >= 0) {
+        memcpy(field, &index, sizeof index);
+        return 0;
+    }
+    for (const char *const *choice = setting->choices; *choice; choice++)
+        buf_printf(&list, "%s%s", !list.length ? "" : choice[1] ? ", " : " or ", *choice);
+    return error_set(err, ERROR_INVALID, "\"%.80s\" is not %s", text, buf_text(&list));
+}
+
+static int parse_number(const struct setting *setting, const char *text, void *field,
+                        struct error *err)
+{
+    return text_parse_int(text, setting->min, setting->max, field, err);
+}
+
+static void replace_text(char **field, const char *text)
+{
+    free(*field);
+    *field = xstrdup(text);
+}
+
+static int parse_domain(UNUSED const struct setting *setting, const char *text, void *field,
+                        struct error *err)
+{
+    if (name_check_domain(text, err) < 0)
+        return -1;
+    replace_text(field, text);
+    return 0;
+}
+
+static int parse_secret(UNUSED const struct setting *setting, const char *text, void *field,
+                        struct error *err)
+{
+    if (!*text)
+        return error_set(err, ERROR_INVALID, "the value is empty");
+    replace_text(field, text);
+    return 0;
+}
+
+static int parse_listen_address(const struct setting *setting, const char *text, void *field,
+                                struct error *err)
+{
+    if (!setting->can_be_off || !text_equal(text, "0"))
+        return address_parse(text, field, err);
+    *(struct address *)field = (struct address){ 0 };
+    return 0;
+}
+
+static int parse_remote_address(UNUSED const struct setting *setting, const char *text, void *field,
+                                struct error *err)
+{
+    return address_parse_remote(text, field, err);
+}
+
+static bool is_ip_address(const char *text)
+{
+    struct in6_addr ignored;
+
+    return inet_pton(AF_INET, text, &ignored) == 1 || inet_pton(AF_INET6, text, &ignored) == 1;
+}
+
+static bool is_host_name(const char *text)
+{
+    if (strlen(text) > HOST_NAME_MAX_LENGTH)
+        return false;
+    for (const char *label = text;; label++) {
+        size_t length = strspn(label, HOST_LABEL_CHARACTERS);
+
+        if (length == 0 || length > HOST_LABEL_MAX_LENGTH || label[0] == '-' ||
+            label[length - 1] == '-')
+            return false;
+        /* A name that ends in a number is a mistyped IPv4 address. */
+        if (label[length] != '.')
+            return label[length] == '\0' && strspn(label, "0123456789") < length;
+        label += length;
+    }
+}
+
+static int parse_host_list(UNUSED const struct setting *setting, const char *text, void *field,
+                           struct error *err)
+{
+    json_t *list = *(json_t **)field;
+
+    while (*text) {
+        size_t length = strcspn(text, ",");
+        AUTO(memory_release) char *host = copy_trimmed(text, length);
+
+        text += length + (text[length] == ',');
+        if (!*host || json_has_text(list, host))
+            continue;
+        if (!is_ip_address(host) && !is_host_name(host))
+            return error_set(err, ERROR_INVALID, "\"%.80s\" is not a host name or an IP address",
+                             host);
+        if (json_array_size(list) == SETTING_LIST_MAX_ITEMS)
+            return error_set(err, ERROR_INVALID, "more than %d names", SETTING_LIST_MAX_ITEMS);
+        json_array_append_new(list, json_string(host));
+    }
+    return 0;
+}
+
+typedef int parse_fn(const struct setting *setting, const char *text, void *field,
+                     struct error *err);
+
+static parse_fn *const parsers[KIND_COUNT] = {
+    [KIND_CHOICE] = parse_choice,
+    [KIND_NUMBER] = parse_number,
+    [KIND_DOMAIN] = parse_domain,
+    [KIND_SECRET] = parse_secret,
+    [KIND_LISTEN_ADDRESS] = parse_listen_address,
+    [KIND_REMOTE_ADDRESS] = parse_remote_address,
+    [KIND_HOST_LIST] = parse_host_list,
+};
+
+void *setting_field(const struct setting *setting, struct config *config)
+{
+    return (char *)config + setting->offset;
+}
+
+const char *setting_name(const struct setting *setting)
+{
+    const char *dot = strchr(setting->key, '.');
+
+    return dot ? dot + 1 : setting->key;
+}
+
+int setting_parse(const struct setting *setting, const char *text, struct config *config,
+                  struct error *err)
+{
+    AUTO(memory_release) char *trimmed = copy_trimmed(text, strlen(text));
+
+    return parsers[setting->kind](setting, trimmed, setting_field(setting, config), err);
+}

@@ -1,0 +1,62 @@
+/* The table of settings, and how the text of each becomes a field of `struct config`. */
+#pragma once
+
+#include "runtime/config/config.h"
+
+#define SETTING_LIST_MAX_ITEMS 64
+
+enum setting_id {
+    SETTING_MODE,
+    SETTING_DOMAIN,
+    SETTING_CONTROLLERS_MODE,
+    SETTING_LISTEN,
+    SETTING_ADVERTISE,
+    SETTING_API_LISTEN,
+    SETTING_GRPC_LISTEN,
+    SETTING_API_SANS,
+    SETTING_API_PROTOCOL,
+    SETTING_METRICS_LISTEN,
+    SETTING_PROBE_LISTEN,
+    SETTING_PORT_OFFSET,
+    SETTING_JOIN,
+    SETTING_LOG_LEVEL,
+    SETTING_LOG_FORMAT,
+    SETTING_LOG_FILE_COUNT,
+    SETTING_LOG_FILE_MAX_MB,
+    SETTING_MAX_REPLICAS,
+    SETTING_COUNT
+};
+
+enum setting_kind {
+    KIND_CHOICE,         /* an enum; one of `choices`, in any letter case */
+    KIND_NUMBER,         /* int64_t, from `min` to `max` */
+    KIND_DOMAIN,         /* char * */
+    KIND_SECRET,         /* char *, never shown */
+    KIND_LISTEN_ADDRESS, /* struct address; the port offset moves its default */
+    KIND_REMOTE_ADDRESS, /* struct address */
+    KIND_HOST_LIST,      /* json_t *; each value adds to it */
+    KIND_COUNT
+};
+
+struct setting {
+    const char *key;  /* "SECTION.NAME" for a nested one */
+    const char *flag; /* NULL: no flag and no variable */
+    const char *value_name;
+    const char *help;
+    const char *fallback; /* the default, as text; NULL for none */
+
+    enum setting_kind kind;
+    size_t offset;              /* of its field in struct config */
+    const char *const *choices; /* in the order of the enum, ending in NULL */
+    int64_t min, max;
+    bool can_be_off; /* by the value 0 */
+};
+
+extern const struct setting settings[SETTING_COUNT];
+
+void *setting_field(const struct setting *setting, struct config *config);
+/* The key without its section. */
+const char *setting_name(const struct setting *setting);
+/* Ignores white space around the text. The message does not say which setting it is about. */
+int setting_parse(const struct setting *setting, const char *text, struct config *config,
+                  struct error *err);

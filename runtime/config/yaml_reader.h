@@ -1,0 +1,36 @@
+/*
+ * libyaml's stream of events, with messages that a person can act on. It refuses aliases and
+ * tags of the author's own, and its messages never quote the text.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <yaml.h>
+
+#include "runtime/base/buf.h"
+#include "runtime/base/error.h"
+
+struct yaml_reader {
+    yaml_event_t event; /* the current one; may be read directly */
+    yaml_parser_t parser;
+    const char *path;
+    const struct buf *text;
+};
+
+/* Borrows both. The text is UTF-8, or UTF-16 with a byte order mark. The reader must not move. */
+void yaml_reader_init(struct yaml_reader *reader, const char *path, const struct buf *text);
+void yaml_reader_release(struct yaml_reader *reader);
+
+int yaml_reader_next(struct yaml_reader *reader, struct error *err);
+
+/* Of the current event, counting from 1. */
+size_t yaml_reader_line(const struct yaml_reader *reader);
+/* NULL unless the current event is a scalar. */
+const char *yaml_reader_scalar(const struct yaml_reader *reader);
+/* Whether the current event is a scalar that says nothing: empty, "~" or null. */
+bool yaml_reader_is_blank(const struct yaml_reader *reader);
+
+/* An ERROR_INVALID that starts with the path and the line of the current event. */
+#define yaml_reader_fail(reader, err, ...)         \
+    (error_write(err, ERROR_INVALID, __VA_ARGS__), \
+     error_prefix(err, "%s:%zu", (reader)->path, yaml_reader_line(reader)))
