@@ -1,0 +1,15 @@
+/* Finds a file's delimiter and the line of its header, or says why they are in doubt. */
+#pragma once
+
+#include "runtime/csv/parser.h"
+
+struct csv_layout {
+    char delimiter[2];
+    int64_t header_line; /* what lies above it is no part of the table */
+};
+
+int csv_layout_detect(int fd, struct csv_layout *out, struct error *err);
+
+/* Opens a parser and reads the header with it. */
+int csv_layout_open(int fd, const struct csv_layout *layout, struct csv_parser **out,
+                    struct csv_row *header, struct error *err);

@@ -1,0 +1,26 @@
+/* Splits a file into rows and cells. It knows the quoting of RFC 4180, and nothing of headers. */
+#pragma once
+
+#include "runtime/csv/row.h"
+#include "runtime/csv/source.h"
+
+struct csv_parser;
+
+/* Starts at the top of the file, which it borrows. Any one of `delimiters` ends a cell. */
+int csv_parser_open(int fd, const char *delimiters, struct csv_parser **out, struct error *err);
+void csv_parser_free(struct csv_parser *parser);
+DEFINE_RELEASE(csv_parser)
+
+/*
+ * Returns 1 and the next row that is not blank, or 0 at the end. The row is valid until the next
+ * call, and a NUL follows each of its cells. Messages start with the line.
+ */
+int csv_parser_next(struct csv_parser *parser, struct csv_row *row, struct error *err);
+
+/* Of the latest row: the delimiters that it used, each once, and whether it had a quoted cell. */
+const char *csv_parser_delimiters_met(const struct csv_parser *parser);
+bool csv_parser_met_quotes(const struct csv_parser *parser);
+
+enum csv_encoding csv_parser_encoding(const struct csv_parser *parser);
+/* How far into the file it has read. */
+off_t csv_parser_offset(const struct csv_parser *parser);
