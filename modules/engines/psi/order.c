@@ -1,0 +1,43 @@
+#include "modules/engines/psi/order.h"
+
+#include "runtime/base/fs.h"
+
+#define ORDER_MAX_BYTES (1 << 20)
+
+static bool is_list_of_names(const json_t *key)
+{
+    JSON_FOREACH(name, key)
+        if (!json_is_string(name))
+            return false;
+    return json_array_size(key) > 0;
+}
+
+int psi_order_read(int fd, struct psi_order *out, struct error *err)
+{
+    AUTO(buf_release) struct buf text = { 0 };
+    AUTO(json_release) json_t *document = NULL;
+
+    if (fd_read_rest(fd, "the order", ORDER_MAX_BYTES, &text, err) < 0)
+        return -1;
+    if (json_parse(buf_data(&text), text.length, &document, err) < 0)
+        return error_prefix(err, "read the order");
+
+    json_t *key = json_object_get(document, "key");
+    json_t *receiver = json_object_get(document, "receiver");
+    const char *table = json_get_text(document, "table");
+    if (!json_is_boolean(receiver) || !is_list_of_names(key) || !table)
+        return error_set(err, ERROR_INVALID, "the order needs \"receiver\", \"key\" and \"table\"");
+    *out = (struct psi_order){ MOVE(document), json_is_true(receiver), key, table };
+    return 0;
+}
+
+void psi_order_release(struct psi_order *order)
+{
+    json_decref(order->document);
+    *order = (struct psi_order){ 0 };
+}
+
+const char *psi_role_name(bool receiver)
+{
+    return receiver ? "receiver" : "sender";
+}

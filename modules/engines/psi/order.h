@@ -1,0 +1,17 @@
+/* What the agent asks of the engine. */
+#pragma once
+
+#include "runtime/base/json.h"
+
+struct psi_order {
+    json_t *document;  /* owns the members below */
+    bool receiver;     /* whether this party learns the result */
+    json_t *key;       /* the names of one or more columns */
+    const char *table; /* for messages */
+};
+
+int psi_order_read(int fd, struct psi_order *out, struct error *err);
+void psi_order_release(struct psi_order *order);
+
+/* "receiver" or "sender". */
+const char *psi_role_name(bool receiver);

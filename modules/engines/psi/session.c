@@ -1,0 +1,124 @@
+#include "modules/engines/psi/session.h"
+
+#include <inttypes.h>
+
+#include "runtime/base/text.h"
+
+#define VERSION 1
+#define PROTOCOL "ecdh-x25519-sha256"
+#define SIZE_BYTES 8
+#define UPGRADE "upgrade the older of the two nodes"
+
+/* All that decides what the result means. Unlike the rest of a hello, none of it can be ignored. */
+static json_t *make_terms(const struct psi_order *order)
+{
+    return json_pack("{ss sI}", "reveal", "receiver", "key_columns",
+                     (json_int_t)json_array_size(order->key));
+}
+
+static bool offers_our_version(const json_t *hello)
+{
+    JSON_FOREACH(version, json_object_get(hello, "versions"))
+        if (json_integer_value(version) == VERSION)
+            return true;
+    return false;
+}
+
+static int check_terms(const json_t *theirs, const json_t *ours, struct error *err)
+{
+    int64_t their_columns = json_get_int(theirs, "key_columns");
+    int64_t our_columns = json_get_int(ours, "key_columns");
+
+    if (their_columns != our_columns)
+        return error_set(err, ERROR_INVALID,
+                         "the keys differ in their number of columns: %" PRId64 " here and %" PRId64
+                         " at the partner",
+                         our_columns, their_columns);
+    if (!json_equal(theirs, ours))
+        return error_set(err, ERROR_INVALID,
+                         "the partner asks for terms that this release does not offer; " UPGRADE);
+    return 0;
+}
+
+static int check_hello(const json_t *hello, const struct psi_order *order, const json_t *terms,
+                       struct error *err)
+{
+    const char *role = psi_role_name(!order->receiver);
+
+    if (!offers_our_version(hello))
+        return error_set(err, ERROR_INVALID,
+                         "the partner does not offer version %d of the wire format; " UPGRADE,
+                         VERSION);
+    if (!json_has_text(json_object_get(hello, "protocols"), PROTOCOL))
+        return error_set(err, ERROR_INVALID,
+                         "the partner does not offer the protocol " PROTOCOL "; " UPGRADE);
+    if (!text_equal(json_get_text(hello, "role"), role))
+        return error_set(err, ERROR_INVALID, "the partner does not take the role of %s", role);
+    return check_terms(json_object_get(hello, "terms"), terms, err);
+}
+
+static int swap_hellos(struct psi_wire *wire, const struct psi_order *order, struct error *err)
+{
+    AUTO(json_release) json_t *terms = make_terms(order);
+    AUTO(json_release) json_t *ours = NULL;
+    AUTO(json_release) json_t *theirs = NULL;
+    AUTO(buf_release) struct buf body = { 0 };
+    struct psi_message message;
+
+    ours = json_pack("{s[i] s[s] ss sO}", "versions", VERSION, "protocols", PROTOCOL, "role",
+                     psi_role_name(order->receiver), "terms", terms);
+    json_append(&body, ours);
+    psi_wire_send(wire, PSI_HELLO, buf_data(&body), body.length);
+    if (psi_wire_expect(wire, PSI_HELLO, &message, err) < 0)
+        return -1;
+    if (json_parse(message.body, message.length, &theirs, err) < 0)
+        return error_prefix(err, "read the partner's hello");
+    psi_wire_drop(wire, &message);
+    return check_hello(theirs, order, terms, err);
+}
+
+static int swap_sizes(struct psi_wire *wire, size_t own_keys, size_t *partner_keys,
+                      struct error *err)
+{
+    AUTO(buf_release) struct buf body = { 0 };
+    struct psi_message message;
+
+    buf_append_uint(&body, own_keys, SIZE_BYTES);
+    psi_wire_send(wire, PSI_SIZE, buf_data(&body), body.length);
+    if (psi_wire_expect(wire, PSI_SIZE, &message, err) < 0)
+        return -1;
+    if (message.length != SIZE_BYTES)
+        return psi_message_refuse(&message, err);
+
+    uint64_t claimed = bytes_read_uint(message.body, SIZE_BYTES);
+    if (claimed > PSI_MAX_KEYS)
+        return error_set(err, ERROR_LIMIT, "the partner has %" PRIu64 " keys; the limit is %d",
+                         claimed, PSI_MAX_KEYS);
+    psi_wire_drop(wire, &message);
+    *partner_keys = (size_t)claimed;
+    return 0;
+}
+
+int psi_session_begin(struct psi_wire *wire, const struct psi_order *order, size_t own_keys,
+                      size_t *partner_keys, struct error *err)
+{
+    if (swap_hellos(wire, order, err) < 0)
+        return -1;
+    return swap_sizes(wire, own_keys, partner_keys, err);
+}
+
+int psi_session_end(struct psi_wire *wire, const struct psi_order *order, struct error *err)
+{
+    struct psi_message message;
+
+    if (!order->receiver)
+        psi_wire_send(wire, PSI_DONE, NULL, 0);
+    if (psi_wire_expect(wire, PSI_DONE, &message, err) < 0)
+        return -1;
+    if (message.length != 0)
+        return psi_message_refuse(&message, err);
+    psi_wire_drop(wire, &message);
+    if (order->receiver)
+        psi_wire_send(wire, PSI_DONE, NULL, 0);
+    return psi_wire_flush(wire, err);
+}
