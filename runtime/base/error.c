@@ -19,10 +19,8 @@ static void compose(struct error *err, const char *cause, const char *format, va
     char message[sizeof err->message];
 
     vsnprintf(message, sizeof message, format, arguments);
-    if (cause) {
-        size_t used = strlen(message);
-        snprintf(message + used, sizeof message - used, ": %s", cause);
-    }
+    size_t used = strlen(message);
+    snprintf(message + used, sizeof message - used, "%s%s", *cause ? ": " : "", cause);
     memcpy(err->message, message, strlen(message) + 1);
 }
 
@@ -31,7 +29,7 @@ void error_write(struct error *err, enum error_code code, const char *format, ..
     va_list arguments;
 
     va_start(arguments, format);
-    compose(err, NULL, format, arguments);
+    compose(err, "", format, arguments);
     va_end(arguments);
     err->code = code;
 }

@@ -87,9 +87,11 @@ void json_append(struct buf *out, const json_t *value)
 
 void json_append_joined(struct buf *out, const json_t *array)
 {
+    size_t count = 0;
+
     JSON_FOREACH(item, array)
         if (json_is_string(item))
-            buf_printf(out, "%s%s", item_index ? ", " : "", json_string_value(item));
+            buf_printf(out, "%s%s", count++ ? ", " : "", json_string_value(item));
 }
 
 int json_check_keys(const json_t *object, const char *const *keys, struct error *err)

@@ -102,7 +102,8 @@ int text_parse_duration(const char *text, int64_t *out_ms, struct error *err)
     double ms = count * unit_ms[index];
     if (ms < 1 || ms > DURATION_MAX_MS)
         return error_set(err, ERROR_INVALID, "%.80s is not between 1ms and 36500d", text);
-    *out_ms = (int64_t)ms;
+    /* To the nearest: 1.001 has no exact double, and times 1000 it falls just short of 1001. */
+    *out_ms = (int64_t)(ms * 2 + 1) / 2;
     return 0;
 }
 
@@ -110,8 +111,9 @@ static bool is_printable(int32_t c)
 {
     bool control = c < 0x20 || (c >= 0x7f && c <= 0x9f);
     bool separator_or_bidi = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+    bool direction_mark = c == 0x061c || c == 0x200e || c == 0x200f;
 
-    return !control && !separator_or_bidi;
+    return !control && !separator_or_bidi && !direction_mark;
 }
 
 void text_append_printable(struct buf *out, const char *text, size_t length)
