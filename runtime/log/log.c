@@ -18,6 +18,17 @@ static atomic_int line_format = LOG_FORMAT_TEXT;
 static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct log_queue *fd_queue, *file_queue;
 
+/* A thread that log_close leaves behind must not write to a number that has since been reused. */
+static int start_fd_queue(const struct log_options *options, struct log_queue **out,
+                          struct error *err)
+{
+    int copy = fcntl(options->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+    if (copy < 0) /* none was given, or stdout is closed */
+        return errno == EBADF ? 0 : error_errno(err, "copy the log's descriptor");
+    return log_queue_start(log_output_for_fd(copy), options->format, out, err);
+}
+
 static int start_file_queue(const struct log_options *options, struct log_queue **out,
                             struct error *err)
 {
@@ -34,9 +45,7 @@ int log_open(const struct log_options *options, struct error *err)
     AUTO(log_queue_release) struct log_queue *to_fd = NULL;
     AUTO(log_queue_release) struct log_queue *to_file = NULL;
 
-    /* A closed descriptor is left alone: its number will soon belong to some other file. */
-    if (fcntl(options->fd, F_GETFD) >= 0 &&
-        log_queue_start(log_output_for_fd(options->fd), options->format, &to_fd, err) < 0)
+    if (start_fd_queue(options, &to_fd, err) < 0)
         return -1;
     if (options->path && start_file_queue(options, &to_file, err) < 0)
         return -1;

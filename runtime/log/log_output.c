@@ -17,7 +17,7 @@ struct log_output {
     int fd;
     bool mid_line; /* the last byte there is not a newline */
 
-    char *path; /* NULL for a borrowed descriptor */
+    char *path; /* NULL for a bare descriptor */
     int64_t max_bytes;
     int count;
 };
@@ -65,8 +65,7 @@ void log_output_free(struct log_output *output)
 {
     if (!output)
         return;
-    if (output->path)
-        fd_release(&output->fd);
+    fd_release(&output->fd);
     free(output->path);
     free(output);
 }

@@ -7,7 +7,7 @@
 
 struct log_output;
 
-/* Borrows `fd`. */
+/* Takes `fd`. */
 struct log_output *log_output_for_fd(int fd);
 /* Appends to `path`. `count` includes the current file; with `max_bytes` 0 it grows for ever. */
 int log_output_for_file(const char *path, int64_t max_bytes, int count, struct log_output **out,
