@@ -83,7 +83,7 @@ static int refuse_key(const struct reading *reading, const char *key, struct err
     const char *word = yaml_reader_scalar(reading->yaml);
 
     if (strpbrk(word, ":="))
-        return yaml_reader_fail(reading->yaml, err, "expected \"key: value\", with the space");
+        return yaml_reader_fail(reading->yaml, err, YAML_ENTRY_ADVICE);
     if (strlen(word) > KEY_SHOWN_MAX_BYTES)
         return yaml_reader_fail(reading->yaml, err, "unknown key of %zu bytes", strlen(word));
 
@@ -207,9 +207,10 @@ static int read_section(struct reading *reading, const char *section, struct err
 
 static int read_document(struct reading *reading, struct error *err)
 {
+    if (yaml_reader_scalar(reading->yaml))
+        return yaml_reader_fail(reading->yaml, err, YAML_ENTRY_ADVICE);
     if (reading->yaml->event.type != YAML_MAPPING_START_EVENT)
-        return yaml_reader_fail(reading->yaml, err, "expected \"key: value\" lines, not %s",
-                                shape_name(reading->yaml));
+        return yaml_reader_fail(reading->yaml, err, "expected \"key: value\" lines, not a list");
     for (;;) {
         AUTO(memory_release) char *key = NULL;
 

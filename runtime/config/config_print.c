@@ -66,7 +66,8 @@ static void append_setting(struct buf *out, struct draft *draft, enum setting_id
         buf_append_text(out, "\n");
     else if (id == 0 || strncmp(settings[id - 1].key, setting->key, prefix_length) != 0)
         buf_printf(out, "\n#%.*s:\n", (int)prefix_length - 1, setting->key);
-    buf_printf(out, "%s# %s\n%s%s%s:", indent, setting->help, is_set ? "" : "#", indent, name);
+    buf_printf(out, "%s%s# %s\n%s%s%s:", prefix_length ? "#" : "", indent, setting->help,
+               is_set ? "" : "#", indent, name);
     if (is_set || setting->fallback)
         append_value(out, setting, setting_field(setting, &draft->config));
     buf_append_text(out, "\n");

@@ -46,10 +46,10 @@ struct setting {
     const char *fallback; /* the default, as text; NULL for none */
 
     enum setting_kind kind;
+    bool can_be_off;            /* by the value 0 */
     size_t offset;              /* of its field in struct config */
     const char *const *choices; /* in the order of the enum, ending in NULL */
     int64_t min, max;
-    bool can_be_off; /* by the value 0 */
 };
 
 extern const struct setting settings[SETTING_COUNT];

@@ -5,6 +5,9 @@
 
 #include "runtime/base/text.h"
 
+#define NO_BREAK_SPACE "\u00a0"
+#define NO_BREAK_SPACE_ADVICE "replace the no-break space (U+00A0) with an ordinary one"
+
 void yaml_reader_init(struct yaml_reader *reader, const char *path, const struct buf *text)
 {
     *reader = (struct yaml_reader){ .path = path, .text = text };
@@ -20,7 +23,7 @@ void yaml_reader_release(struct yaml_reader *reader)
     yaml_parser_delete(&reader->parser);
 }
 
-/* Enough of a decoder to find line ends and tabs in either encoding. */
+/* Enough of a decoder to find line ends and stray characters in either encoding. */
 struct cursor {
     const uint8_t *at, *end;
     bool wide, big_endian;
@@ -59,17 +62,27 @@ static size_t line_at_offset(const struct buf *text, size_t offset)
     return line;
 }
 
-static bool is_indented_by_tab(const struct buf *text, size_t line)
+/* Names what an editor or a paste from a web page leaves in a line. NULL if there is none. */
+static const char *stray_character(const struct buf *text, size_t line)
 {
     struct cursor cursor = cursor_over(text, text->length);
-    int unit = 0;
+    int unit;
 
     while (line > 1 && (unit = cursor_next(&cursor)) >= 0)
         line -= unit == '\n';
     do
         unit = cursor_next(&cursor);
     while (unit == ' ' || unit == '-');
-    return unit == '\t';
+    if (unit == '\t')
+        return "indent with spaces, not with a tab";
+    if (unit == '`')
+        return "remove the Markdown fence (```)";
+    for (int previous = 0; unit >= 0 && unit != '\n' && unit != '#'; unit = cursor_next(&cursor)) {
+        if (unit == 0xa0 && (cursor.wide || previous == 0xc2))
+            return NO_BREAK_SPACE_ADVICE;
+        previous = unit;
+    }
+    return NULL;
 }
 
 static int explain_failure(const struct yaml_reader *reader, struct error *err)
@@ -82,12 +95,17 @@ static int explain_failure(const struct yaml_reader *reader, struct error *err)
         return error_set(err, ERROR_INVALID, "%s:%zu: %s; save the file as plain UTF-8 text",
                          reader->path, line_at_offset(reader->text, parser->problem_offset),
                          problem);
-    if (is_indented_by_tab(reader->text, line))
-        return error_set(err, ERROR_INVALID, "%s:%zu: indent with spaces, not with a tab",
-                         reader->path, line);
+
+    const char *advice = stray_character(reader->text, line);
     /* The scanner notices an open quote or a missing colon some way after the line at fault. */
-    if (parser->error == YAML_SCANNER_ERROR && parser->context)
+    if (!advice && parser->error == YAML_SCANNER_ERROR && parser->context) {
         line = parser->context_mark.line + 1;
+        advice = stray_character(reader->text, line);
+    }
+    if (!advice && text_equal(parser->context, "while scanning a simple key"))
+        advice = YAML_ENTRY_ADVICE;
+    if (advice)
+        return error_set(err, ERROR_INVALID, "%s:%zu: %s", reader->path, line, advice);
     return error_set(err, ERROR_INVALID, "%s:%zu: not valid YAML: %s%s%s", reader->path, line,
                      problem, parser->context ? " " : "", parser->context ? parser->context : "");
 }
@@ -101,6 +119,8 @@ static int check_scalar(const struct yaml_reader *reader, struct error *err)
         return yaml_reader_fail(reader, err, "YAML tags are not supported");
     if (memchr(event->data.scalar.value, '\0', event->data.scalar.length))
         return yaml_reader_fail(reader, err, "the text holds a NUL character");
+    if (strstr((const char *)event->data.scalar.value, NO_BREAK_SPACE))
+        return yaml_reader_fail(reader, err, NO_BREAK_SPACE_ADVICE);
     return 0;
 }
 

@@ -10,6 +10,8 @@
 #include "runtime/base/buf.h"
 #include "runtime/base/error.h"
 
+#define YAML_ENTRY_ADVICE "expected \"key: value\", with a space after the colon"
+
 struct yaml_reader {
     yaml_event_t event; /* the current one; may be read directly */
     yaml_parser_t parser;
