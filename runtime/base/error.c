@@ -56,6 +56,14 @@ void error_write_prefix(struct error *err, const char *format, ...)
     va_end(arguments);
 }
 
+void error_print(const struct error *err)
+{
+    AUTO(buf_release) struct buf line = { 0 };
+
+    text_append_printable(&line, err->message, strlen(err->message));
+    fprintf(stderr, "sotto: %s\n", buf_text(&line));
+}
+
 const char *error_code_name(enum error_code code)
 {
     return code_names[code];

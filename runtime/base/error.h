@@ -45,6 +45,9 @@ static inline int error_result(void)
 /* Puts the text and ": " before the message, and keeps the code. */
 #define error_prefix(err, ...) (error_write_prefix(err, __VA_ARGS__), error_result())
 
+/* Writes "sotto: MESSAGE" to stderr, as one printable line. */
+void error_print(const struct error *err);
+
 const char *error_code_name(enum error_code code);
 /* An unknown name, or NULL, gives ERROR_FAILED. */
 enum error_code error_code_parse(const char *name);

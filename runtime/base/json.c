@@ -58,6 +58,13 @@ void json_set_int(json_t *object, const char *key, int64_t value)
     json_object_set_new(object, key, json_integer(value));
 }
 
+void json_copy_fields(json_t *to, const json_t *from, const char *const *keys)
+{
+    for (; *keys; keys++)
+        if (json_object_get(from, *keys))
+            json_object_set(to, *keys, json_object_get(from, *keys));
+}
+
 int json_parse(const void *bytes, size_t length, json_t **out, struct error *err)
 {
     json_error_t problem;

@@ -34,6 +34,9 @@ json_t *json_text(const char *text);
 void json_set_text(json_t *object, const char *key, const char *text);
 void json_set_int(json_t *object, const char *key, int64_t value);
 
+/* Shares those members of `from` that `keys`, ending in NULL, lists. */
+void json_copy_fields(json_t *to, const json_t *from, const char *const *keys);
+
 /* Parses an object or an array, refusing repeated keys. The message never quotes the input. */
 int json_parse(const void *bytes, size_t length, json_t **out, struct error *err);
 /* Appends the compact form, which is one line. */

@@ -68,16 +68,25 @@ struct address_text address_format(const struct address *address)
     return out;
 }
 
+/* inet_aton takes the short forms, such as "0" and "127.1", that a name look-up takes too. */
 bool address_is_wildcard(const struct address *address)
 {
-    return text_equal(address->host, "0.0.0.0") || text_equal(address->host, "::");
+    struct in_addr v4;
+    struct in6_addr v6;
+
+    if (inet_aton(address->host, &v4))
+        return v4.s_addr == INADDR_ANY;
+    return inet_pton(AF_INET6, address->host, &v6) == 1 && IN6_IS_ADDR_UNSPECIFIED(&v6);
 }
 
 bool address_is_loopback(const struct address *address)
 {
     struct in_addr v4;
+    struct in6_addr v6;
 
-    if (inet_pton(AF_INET, address->host, &v4) == 1)
+    if (inet_aton(address->host, &v4))
         return ntohl(v4.s_addr) >> 24 == 127;
-    return text_equal(address->host, "::1") || text_equal(address->host, "localhost");
+    if (inet_pton(AF_INET6, address->host, &v6) == 1)
+        return IN6_IS_ADDR_LOOPBACK(&v6);
+    return text_equal(address->host, "localhost");
 }

@@ -1,0 +1,27 @@
+/* Where a node keeps its files. */
+#pragma once
+
+#include "runtime/base/error.h"
+
+struct paths {
+    char *root, *var;
+    char *remembered; /* var/node.json: the mode and the domain */
+    char *certs, *token;
+    char *store;
+    char *data, *pending; /* tables' files; a marker for each one that a commit may yet disown */
+    char *logs, *log, *task_logs;
+    char *run, *lock, *socket;
+};
+
+/*
+ * `root` is the --root flag, or NULL for SOTTO_ROOT; else /var/lib/sotto if the caller may use or
+ * make it; else ~/.local/state/sotto. It touches nothing.
+ */
+int paths_resolve(const char *root, struct paths *out, struct error *err);
+void paths_release(struct paths *paths);
+
+/* The API's token, without the line end that an editor may have added. The caller frees it. */
+int paths_read_token(const struct paths *paths, char **out, struct error *err);
+
+/* The log of one task at this party. The caller frees it. */
+char *paths_task_log(const struct paths *paths, const char *job, const char *alias);

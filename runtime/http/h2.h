@@ -1,0 +1,64 @@
+/*
+ * An HTTP/2 session over any byte stream, which the owner moves. Flow control is in the hands of
+ * each stream's user: the other side may send more only as h2_consume says that bytes are used up.
+ */
+#pragma once
+
+#include "runtime/base/buf.h"
+#include "runtime/loop/loop.h"
+
+#define H2_MAX_STREAMS 256
+#define H2_HEAD_FIELD_MAX_BYTES 320
+
+struct h2_head {
+    char method[16], authority[H2_HEAD_FIELD_MAX_BYTES], path[H2_HEAD_FIELD_MAX_BYTES];
+    int status; /* of a response */
+};
+
+struct h2_session;
+struct h2_stream;
+
+/* All are optional. They may free any stream, but not the session. */
+struct h2_stream_events {
+    void (*on_response)(void *arg, int status);
+    void (*on_data)(void *arg, const uint8_t *bytes, size_t length);
+    /* The other side has sent all that it will. */
+    event_fn *on_end;
+    /* Some of what was written has gone out. */
+    event_fn *on_sent;
+    /* Nothing more will happen. `err` is NULL if both sides had ended. The stream is still ours. */
+    void (*on_close)(void *arg, const struct error *err);
+};
+
+struct h2_session_spec {
+    /* Set for a server. It takes the stream, and listens to it or frees it. */
+    void (*on_request)(void *arg, struct h2_stream *stream, const struct h2_head *head);
+    /* h2_session_produce has something to do. It must be called later, not from in here. */
+    event_fn *on_output;
+    void *arg;
+    int32_t stream_window_bytes;
+};
+
+/* NULL for lack of memory. */
+struct h2_session *h2_session_new(const struct h2_session_spec *spec);
+/* Its open streams are closed with `why`. Accepts NULL. */
+void h2_session_free(struct h2_session *session, const struct error *why);
+/* After either of these fails, the session is of no more use. */
+int h2_session_receive(struct h2_session *session, const uint8_t *bytes, size_t length,
+                       struct error *err);
+/* Appends whole frames until there are no more, or `out` holds `until_bytes`. */
+int h2_session_produce(struct h2_session *session, struct buf *out, size_t until_bytes,
+                       struct error *err);
+
+/* A NULL `path` is for CONNECT. */
+int h2_request(struct h2_session *session, const char *method, const char *authority,
+               const char *path, struct h2_stream **out, struct error *err);
+void h2_listen(struct h2_stream *stream, const struct h2_stream_events *events, void *arg);
+void h2_respond(struct h2_stream *stream, int status);
+/* The user bounds what is waiting, by h2_unsent. */
+void h2_write(struct h2_stream *stream, const void *bytes, size_t length);
+size_t h2_unsent(const struct h2_stream *stream);
+void h2_finish(struct h2_stream *stream);
+void h2_consume(struct h2_stream *stream, size_t length);
+/* Resets the stream if it is still open. Accepts NULL. */
+void h2_stream_free(struct h2_stream *stream);

@@ -1,0 +1,58 @@
+/*
+ * An HTTP/1.1 server for the node's own ports. A connection has one request at a time; bodies
+ * stream in both directions.
+ */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "runtime/base/buf.h"
+#include "runtime/loop/loop.h"
+
+#define HTTP_MAX_CONNECTIONS 512
+#define HTTP_HEAD_MAX_BYTES (16 * 1024)
+#define HTTP_HEAD_TIMEOUT_MS 20000
+
+struct http_request;
+
+/* All are optional. They stop once the response has ended, or after on_abort. */
+struct http_events {
+    void (*on_body)(void *arg, const uint8_t *bytes, size_t length);
+    event_fn *on_body_end;
+    /* What was written of the response has gone out. */
+    event_fn *on_drain;
+    /* The connection is gone, and so is the request. */
+    event_fn *on_abort;
+};
+
+/* Called when a request's head has arrived. It responds, or listens and responds later. */
+typedef void http_handler_fn(void *arg, struct http_request *request);
+
+struct http_server;
+
+/* Borrows the listening `fd`, and `tls`, which may be NULL. */
+struct http_server *http_server_new(struct loop *loop, int fd, SSL_CTX *tls,
+                                    http_handler_fn *handler, void *arg);
+/* Aborts the requests in progress. Accepts NULL. */
+void http_server_free(struct http_server *server);
+bool http_server_is_accepting(const struct http_server *server);
+
+const char *http_method(const struct http_request *request);
+/* Without the query. */
+const char *http_path(const struct http_request *request);
+/* `name` is in lower case. NULL if it is absent; repeated values are joined by ", ". */
+const char *http_header(const struct http_request *request, const char *name);
+
+void http_listen(struct http_request *request, const struct http_events *events, void *arg);
+/* Holds back the rest of the body. A little may still arrive. */
+void http_pause(struct http_request *request, bool paused);
+
+/* The whole response. The request is gone afterwards. */
+void http_respond(struct http_request *request, int status, const char *content_type,
+                  const void *body, size_t length);
+void http_respond_text(struct http_request *request, int status, const char *text);
+/* Or in pieces that add up to `length`, then http_end. If they fall short the client sees it. */
+void http_begin(struct http_request *request, int status, const char *content_type,
+                uint64_t length);
+void http_write(struct http_request *request, const void *bytes, size_t length);
+void http_end(struct http_request *request);

@@ -1,0 +1,15 @@
+/* Between our addresses and the socket API's. */
+#pragma once
+
+#include <netdb.h>
+
+#include "runtime/net/address.h"
+
+/* Blocks while a name is looked up. */
+int socket_resolve(const struct address *address, struct addrinfo **out, struct error *err);
+void addrinfo_release(struct addrinfo **list);
+
+/* The host is empty unless this is an IP address. */
+struct address socket_address(const struct sockaddr_storage *storage, socklen_t length);
+/* Streams batch their own writes, so Nagle's algorithm would only add delay. */
+void socket_disable_delay(int fd);

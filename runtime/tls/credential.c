@@ -1,0 +1,189 @@
+#include "runtime/tls/credential.h"
+
+#include <arpa/inet.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/base/fs.h"
+#include "runtime/tls/tls_error.h"
+
+#define PEM_MAX_BYTES (64 * 1024)
+#define AUTHORITY_DAYS (50 * 365)
+#define ISSUED_DAYS (10 * 365)
+#define RENEW_WITHIN_SECONDS (365L * 86400)
+
+static void bio_release(BIO **bio)
+{
+    BIO_free(MOVE(*bio));
+}
+
+static int no_passphrase(UNUSED char *to, UNUSED int size, UNUSED int writing, UNUSED void *arg)
+{
+    return -1;
+}
+
+/* Reads whichever of `key` and `certificate` is asked for. A missing file leaves it NULL. */
+static int pem_read(const char *path, EVP_PKEY **key, X509 **certificate, struct error *err)
+{
+    AUTO(buf_wipe) struct buf pem = { 0 };
+
+    if (fs_read(path, PEM_MAX_BYTES, &pem, err) < 0)
+        return err->code == ERROR_NOT_FOUND ? 0 : -1;
+
+    AUTO(bio_release) BIO *bio = BIO_new_mem_buf(buf_data(&pem), (int)pem.length);
+    if (key ? !PEM_read_bio_PrivateKey(bio, key, no_passphrase, NULL)
+            : !PEM_read_bio_X509(bio, certificate, no_passphrase, NULL))
+        return error_set(err, ERROR_INVALID, "%s does not hold a PEM %s", path,
+                         key ? "private key" : "certificate");
+    return 0;
+}
+
+static int pem_write(const char *path, EVP_PKEY *key, X509 *certificate, struct error *err)
+{
+    AUTO(bio_release) BIO *bio = BIO_new(BIO_s_secmem());
+    char *pem;
+
+    if (!bio || (key ? !PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL)
+                     : !PEM_write_bio_X509(bio, certificate)))
+        return tls_error(err, "encode PEM");
+    long length = BIO_get_mem_data(bio, &pem);
+    return fs_write(path, pem, (size_t)length, key ? 0600 : 0644, err);
+}
+
+static bool is_ip_address(const char *host)
+{
+    struct in6_addr ignored;
+
+    return inet_pton(AF_INET, host, &ignored) == 1 || inet_pton(AF_INET6, host, &ignored) == 1;
+}
+
+static bool add_extension(X509 *certificate, X509 *issuer, int nid, const char *value)
+{
+    X509V3_CTX context = { 0 };
+
+    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
+    X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, &context, nid, value);
+    bool added = extension && X509_add_ext(certificate, extension, -1);
+    X509_EXTENSION_free(extension);
+    return added;
+}
+
+static bool add_extensions(X509 *made, X509 *issuer, const struct credential_spec *spec)
+{
+    AUTO(buf_release) struct buf hosts = { 0 };
+
+    if (!add_extension(made, issuer, NID_subject_key_identifier, "hash"))
+        return false;
+    if (!spec->issuer)
+        return add_extension(made, issuer, NID_basic_constraints, "critical,CA:TRUE") &&
+               add_extension(made, issuer, NID_key_usage, "critical,keyCertSign,cRLSign");
+
+    JSON_FOREACH(item, spec->hosts) {
+        const char *host = json_string_value(item);
+
+        buf_printf(&hosts, "%s%s:%s", item_index ? "," : "", is_ip_address(host) ? "IP" : "DNS",
+                   host);
+    }
+    return add_extension(made, issuer, NID_authority_key_identifier, "keyid") &&
+           add_extension(made, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
+           add_extension(made, issuer, NID_key_usage, "critical,digitalSignature") &&
+           add_extension(made, issuer, NID_ext_key_usage, "serverAuth,clientAuth") &&
+           (!hosts.length || add_extension(made, issuer, NID_subject_alt_name, buf_text(&hosts)));
+}
+
+static bool add_name(X509 *certificate, const char *field, const char *value)
+{
+    return X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), field, MBSTRING_UTF8,
+                                      (const unsigned char *)value, -1, -1, 0);
+}
+
+static int certify(struct credential *credential, const struct credential_spec *spec,
+                   struct error *err)
+{
+    uint64_t serial = (uint64_t)random_below(INT32_MAX) << 32 | random_below(UINT32_MAX);
+
+    X509_free(credential->certificate);
+    X509 *made = credential->certificate = X509_new();
+    const struct credential *issuer = spec->issuer ? spec->issuer : credential;
+
+    /* Valid since yesterday, for clients whose clocks are behind. */
+    if (!made || !X509_set_version(made, X509_VERSION_3) ||
+        !ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), serial + 1) ||
+        !X509_time_adj_ex(X509_getm_notBefore(made), -1, 0, NULL) ||
+        !X509_time_adj_ex(X509_getm_notAfter(made), spec->issuer ? ISSUED_DAYS : AUTHORITY_DAYS, 0,
+                          NULL) ||
+        !add_name(made, "OU", spec->unit) || !add_name(made, "CN", spec->common_name) ||
+        !X509_set_issuer_name(made, X509_get_subject_name(issuer->certificate)) ||
+        !X509_set_pubkey(made, credential->key) ||
+        !add_extensions(made, issuer->certificate, spec) ||
+        !X509_sign(made, issuer->key, EVP_sha256()))
+        return tls_error(err, "make a certificate");
+    return 0;
+}
+
+static bool still_fits(const struct credential *credential, const struct credential_spec *spec)
+{
+    X509 *certificate = credential->certificate;
+    time_t renewal = time(NULL) + RENEW_WITHIN_SECONDS;
+
+    if (!certificate || X509_check_private_key(certificate, credential->key) != 1)
+        return false;
+    if (!spec->issuer)
+        return true;
+    JSON_FOREACH(item, spec->hosts) {
+        const char *host = json_string_value(item);
+
+        if ((is_ip_address(host) ? X509_check_ip_asc(certificate, host, 0)
+                                 : X509_check_host(certificate, host, 0, 0, NULL)) != 1)
+            return false;
+    }
+    return X509_verify(certificate, spec->issuer->key) == 1 &&
+           X509_cmp_time(X509_get0_notAfter(certificate), &renewal) > 0;
+}
+
+int credential_load(const char *folder, const struct credential_spec *spec, struct credential *out,
+                    struct error *err)
+{
+    AUTO(memory_release) char *key_path = xasprintf("%s/%s.key", folder, spec->name);
+    AUTO(memory_release) char *certificate_path = xasprintf("%s/%s.crt", folder, spec->name);
+    AUTO(credential_release) struct credential credential = { 0 };
+
+    if (pem_read(key_path, &credential.key, NULL, err) < 0 ||
+        pem_read(certificate_path, NULL, &credential.certificate, err) < 0)
+        return -1;
+
+    bool fits = credential.key && still_fits(&credential, spec);
+    if (!fits && !spec->issuer && credential.certificate)
+        return error_set(err, ERROR_INVALID, "%s is %s; restore it from a backup", key_path,
+                         credential.key ? "not the key of its certificate" : "missing");
+    if (!credential.key) {
+        credential.key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
+        if (!credential.key)
+            return tls_error(err, "generate a key");
+        if (pem_write(key_path, credential.key, NULL, err) < 0)
+            return -1;
+    }
+    if (!fits && (certify(&credential, spec, err) < 0 ||
+                  pem_write(certificate_path, NULL, credential.certificate, err) < 0))
+        return -1;
+
+    *out = (struct credential){ MOVE(credential.key), MOVE(credential.certificate) };
+    return 0;
+}
+
+void credential_release(struct credential *credential)
+{
+    EVP_PKEY_free(MOVE(credential->key));
+    X509_free(MOVE(credential->certificate));
+}
+
+struct hex certificate_fingerprint(const X509 *certificate)
+{
+    unsigned char *der = NULL;
+    int length = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(certificate), &der);
+    struct hex fingerprint = length > 0 ? hex_sha256(der, (size_t)length) : (struct hex){ "" };
+
+    OPENSSL_free(der);
+    return fingerprint;
+}

@@ -1,0 +1,31 @@
+/* A private key and its certificate, kept as NAME.key and NAME.crt and made on first use. */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "runtime/base/json.h"
+#include "runtime/base/secret.h"
+
+struct credential {
+    EVP_PKEY *key;
+    X509 *certificate;
+};
+
+struct credential_spec {
+    const char *name;                /* of the two files */
+    const char *unit, *common_name;  /* of the subject */
+    const struct credential *issuer; /* NULL: a self-signed authority */
+    const json_t *hosts;             /* names and addresses to certify; may be NULL */
+};
+
+/*
+ * Generated keys are P-256. An issued certificate is made again when it no longer fits its spec or
+ * is about to expire. An authority is never replaced, because others trust it: a missing key or a
+ * certificate for another key is an error.
+ */
+int credential_load(const char *folder, const struct credential_spec *spec, struct credential *out,
+                    struct error *err);
+void credential_release(struct credential *credential);
+
+/* SHA-256 of the certificate's public key (DER SubjectPublicKeyInfo). */
+struct hex certificate_fingerprint(const X509 *certificate);

@@ -1,0 +1,111 @@
+#include "runtime/tls/identity.h"
+
+#include <assert.h>
+#include <openssl/ssl.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/tls/credential.h"
+#include "runtime/tls/tls_error.h"
+
+#define KEY_MIN_SECURITY_BITS 112
+#define CHAIN_MAX_BYTES (16 * 1024)
+
+struct identity {
+    SSL_CTX *context;
+    struct hex fingerprint;
+};
+
+DEFINE_RELEASE(identity)
+
+static bool key_is_strong(const X509 *certificate)
+{
+    const EVP_PKEY *key = X509_get0_pubkey(certificate);
+
+    return key && EVP_PKEY_get_security_bits(key) >= KEY_MIN_SECURITY_BITS;
+}
+
+/* Stands in for path validation: exactly a node's certificate, then the domain's that signed it. */
+static int on_verify(X509_STORE_CTX *store, UNUSED void *arg)
+{
+    STACK_OF(X509) *chain = X509_STORE_CTX_get0_untrusted(store);
+    X509 *node = X509_STORE_CTX_get0_cert(store);
+    X509 *domain = sk_X509_num(chain) == 2 ? sk_X509_value(chain, 1) : NULL;
+
+    if (node && domain && key_is_strong(node) && key_is_strong(domain) &&
+        X509_verify(node, X509_get0_pubkey(domain)) == 1)
+        return 1;
+    X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
+    return 0;
+}
+
+static int context_set_up(SSL_CTX *context, const struct credential *node, X509 *domain,
+                          struct error *err)
+{
+    if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
+        !SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:"
+                                           "TLS_CHACHA20_POLY1305_SHA256") ||
+        !SSL_CTX_use_certificate(context, node->certificate) ||
+        !SSL_CTX_use_PrivateKey(context, node->key) || !SSL_CTX_add1_chain_cert(context, domain))
+        return tls_error(err, "set up TLS for links");
+
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    SSL_CTX_set_cert_verify_callback(context, on_verify, NULL);
+    SSL_CTX_set_max_cert_list(context, CHAIN_MAX_BYTES);
+    /* No resumption: every carrier proves its keys afresh. */
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
+    SSL_CTX_set_num_tickets(context, 0);
+    return 0;
+}
+
+int identity_load(const char *folder, const char *domain, struct identity **out, struct error *err)
+{
+    AUTO(credential_release) struct credential authority = { 0 };
+    AUTO(credential_release) struct credential node = { 0 };
+    AUTO(identity_release) struct identity *identity = NEW(struct identity);
+    struct credential_spec authority_spec = { "domain", "Sotto domain", domain };
+    struct credential_spec node_spec = { "node", "Sotto node", domain, &authority };
+
+    if (credential_load(folder, &authority_spec, &authority, err) < 0 ||
+        credential_load(folder, &node_spec, &node, err) < 0)
+        return -1;
+    identity->fingerprint = certificate_fingerprint(authority.certificate);
+    identity->context = SSL_CTX_new(TLS_method());
+    if (context_set_up(identity->context, &node, authority.certificate, err) < 0)
+        return -1;
+    *out = MOVE(identity);
+    return 0;
+}
+
+void identity_free(struct identity *identity)
+{
+    if (!identity)
+        return;
+    SSL_CTX_free(identity->context);
+    free(identity);
+}
+
+const char *identity_fingerprint(const struct identity *identity)
+{
+    return identity->fingerprint.text;
+}
+
+SSL *identity_begin_tls(const struct identity *identity, bool dialing)
+{
+    SSL *tls = SSL_new(identity->context);
+
+    if (tls)
+        (dialing ? SSL_set_connect_state : SSL_set_accept_state)(tls);
+    return tls;
+}
+
+struct fingerprints identity_of_peer(const SSL *tls)
+{
+    /* A server's view of the chain leaves out the first certificate; a client's does not. */
+    STACK_OF(X509) *chain = SSL_get_peer_cert_chain(tls);
+    const X509 *domain = sk_X509_value(chain, sk_X509_num(chain) - 1);
+    const X509 *node = SSL_get0_peer_certificate(tls);
+
+    assert(domain && node);
+    return (struct fingerprints){ certificate_fingerprint(domain), certificate_fingerprint(node) };
+}

@@ -1,0 +1,32 @@
+/*
+ * Who a node is to its peers. The domain's key certifies the node's key, and the node's key signs
+ * TLS 1.3 handshakes. Peers pin the domain's key; names and dates in certificates mean nothing.
+ */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "runtime/base/error.h"
+#include "runtime/base/secret.h"
+
+#define FINGERPRINT_BYTES 32
+
+struct fingerprints {
+    struct hex domain, node;
+};
+
+struct identity;
+
+/* Makes the keys on first use. The domain's private key is not kept in memory. */
+int identity_load(const char *folder, const char *domain, struct identity **out, struct error *err);
+void identity_free(struct identity *identity);
+
+const char *identity_fingerprint(const struct identity *identity);
+
+/*
+ * One side of a link's handshake, or NULL for lack of memory. The handshake succeeds for any peer
+ * that holds a node key certified by a domain key: the caller must then check which domain key.
+ */
+SSL *identity_begin_tls(const struct identity *identity, bool dialing);
+/* The keys that the other side proved in a finished handshake. */
+struct fingerprints identity_of_peer(const SSL *tls);
