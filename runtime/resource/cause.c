@@ -10,6 +10,7 @@ static const struct {
     [CAUSE_STOPPED] = { "stopped", "it stopped the job" },
     [CAUSE_UNDELIVERED] = { "undelivered", "it did not answer the job in time" },
     [CAUSE_UNREACHABLE] = { "unreachable", "the link to it stayed down" },
+    [CAUSE_UNPAIRED] = { "unpaired", "it is no longer a peer" },
     [CAUSE_APPROVAL_TIMEOUT] = { "approval_timeout", "it did not approve the job in time" },
     [CAUSE_DUPLICATE_JOB] = { "duplicate_job", "it already has another job with this id" },
     [CAUSE_INVALID_JOB] = { "invalid_job", "it does not accept the job as written" },

@@ -1,0 +1,60 @@
+/* Starts a process's modules, each once those that it needs are ready, and tracks their states. */
+#pragma once
+
+#include "runtime/module/node.h"
+
+#define MODULE_START_TIMEOUT_MS 25000
+#define MODULE_MAX_NEEDS 4
+#define MODE_BIT(mode) (1U << (mode))
+
+struct module_type {
+    /* Registers a destroy function for each thing as it starts it, so a failure needs no undoing.
+     */
+    int (*start)(struct node *node, void **out_self, struct error *err);
+    /* NULL if the module can do its work now, else why not. Changes go with node_recheck. */
+    const char *(*check)(void *self);
+};
+
+struct module {
+    const char *name;
+    const struct module_type *type;
+    unsigned modes;
+    bool is_controller;
+    /* Earlier rows of the table. One that this mode does not have is ignored. */
+    const char *needs[MODULE_MAX_NEEDS];
+};
+
+enum hosting {
+    HOST_ALL,
+    HOST_ALL_BUT_CONTROLLERS,
+    HOST_CONTROLLERS /* the child; the main process starts it once its own modules are ready */
+};
+
+struct manager_spec {
+    const struct module *modules;
+    size_t module_count;
+    enum hosting hosting;
+    /* Some module's state has changed. */
+    event_fn *on_change;
+    void *arg;
+};
+
+struct manager;
+
+/* Starts the modules from the loop. A failed or late start goes to node_fail. */
+struct manager *manager_new(struct node *node, const struct manager_spec *spec);
+void manager_free(struct manager *manager);
+void manager_recheck(struct manager *manager);
+
+/* Whether this process's own modules are all running. */
+bool manager_hosted_are_ready(const struct manager *manager);
+/* Whether all are, the child's too. */
+bool manager_is_ready(const struct manager *manager);
+
+/*
+ * [{"name", "state", "pid", "reason"}], checked afresh. The states are waiting, starting, running,
+ * unready (it has run, and its check now fails) and down (its process is gone).
+ */
+json_t *manager_describe(struct manager *manager);
+/* Takes in the child's manager_describe; NULL says that the child is gone. */
+void manager_adopt(struct manager *manager, const json_t *described);

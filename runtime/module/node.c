@@ -1,0 +1,42 @@
+#include "runtime/module/node.h"
+
+#include "runtime/base/clock.h"
+#include "runtime/module/manager.h"
+
+const char *port_name(enum port port)
+{
+    static const char *const names[PORT_COUNT] = { [PORT_PEERS] = "peers",
+                                                   [PORT_API] = "api",
+                                                   [PORT_METRICS] = "metrics",
+                                                   [PORT_PROBES] = "probes" };
+
+    return names[port];
+}
+
+void node_on_destroy(struct node *node, const char *name, destroy_fn *fn, void *arg)
+{
+    destroy_list_add(node->destroy, name, DESTROY_DEADLINE_MS, fn, arg);
+}
+
+struct round node_round(const struct node *node, const char *key, const struct docs *found)
+{
+    return (struct round){ .key = key,
+                           .domain = node->config->domain,
+                           .now_ms = clock_wall_ms(),
+                           .live = store_live(node->store),
+                           .found = found };
+}
+
+void node_recheck(struct node *node)
+{
+    if (node->manager)
+        manager_recheck(node->manager);
+}
+
+void node_fail(struct node *node, const struct error *err)
+{
+    if (!node->failed)
+        node->failure = *err;
+    node->failed = true;
+    loop_stop(node->loop);
+}

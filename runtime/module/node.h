@@ -1,0 +1,56 @@
+/* Everything that a module stands on. Modules meet here and in the store, and nowhere else. */
+#pragma once
+
+#include "runtime/config/config.h"
+#include "runtime/config/paths.h"
+#include "runtime/module/destroy.h"
+#include "runtime/store/round.h"
+#include "runtime/store/store.h"
+
+enum port {
+    PORT_PEERS,
+    PORT_API,
+    PORT_METRICS,
+    PORT_PROBES,
+    PORT_COUNT
+};
+
+const char *port_name(enum port port);
+
+struct node {
+    struct loop *loop;
+    const struct config *config;
+    struct destroy_list *destroy;
+    struct manager *manager;
+    struct store *store;
+    struct peers *peers;
+
+    /* The rest is unset in the controllers child. */
+    const struct paths *paths;
+    const struct identity *identity;
+    struct reaper *reaper;
+    int replica_oom_score;
+    struct {
+        int fd; /* listening; -1 if the port is off */
+        struct address address;
+    } ports[PORT_COUNT];
+    struct {
+        bool in_child;
+        pid_t pid; /* 0 between two children */
+        unsigned restarts;
+    } controllers;
+    struct gateway_service *gateway;   /* set by the gateway module */
+    struct datamesh_service *datamesh; /* set by the datamesh module, which a master lacks */
+
+    bool failed;
+    struct error failure;
+};
+
+/* Registers a destroy function with the usual deadline. */
+void node_on_destroy(struct node *node, const char *name, destroy_fn *fn, void *arg);
+/* A round that begins now, on the node's store. `found` may be NULL. */
+struct round node_round(const struct node *node, const char *key, const struct docs *found);
+/* A module's readiness may have changed. */
+void node_recheck(struct node *node);
+/* Stops the process, which tears down and exits non-zero. The first failure is the one reported. */
+void node_fail(struct node *node, const struct error *err);

@@ -1,0 +1,191 @@
+#include "runtime/module/reconciler.h"
+
+#include "runtime/base/alloc.h"
+#include "runtime/loop/backoff.h"
+
+#define LOG_MODULE (reconciler->rules->module)
+#define RETRY_FIRST_MS 1
+#define RETRY_FAILURE_FIRST_MS 250
+#define RETRY_MAX_MS 5000
+
+/* A key that is waking, in a round, or waiting for a deadline. Others take no memory. */
+struct subject {
+    struct reconciler *reconciler;
+    char *key;
+    struct soon start;
+    struct timer deadline;
+    struct call call; /* the round's query, then its commit */
+    json_t *notes;
+    unsigned failures;
+    bool woken_again, initial, failing;
+};
+
+struct reconciler {
+    struct node *node;
+    const struct reconciler_rules *rules;
+    void *arg;
+    struct store_watch watch;
+    struct map subjects;
+    size_t initial_count, failing_count;
+};
+
+static void set_counted(struct subject *subject, bool *flag, size_t *count, bool value)
+{
+    if (*flag == value)
+        return;
+    *flag = value;
+    *count = value ? *count + 1 : *count - 1;
+    node_recheck(subject->reconciler->node);
+}
+
+static void subject_free(struct subject *subject)
+{
+    map_remove(&subject->reconciler->subjects, subject->key);
+    soon_stop(&subject->start);
+    timer_stop(&subject->deadline);
+    call_cancel(&subject->call);
+    json_decref(subject->notes);
+    free(subject->key);
+    free(subject);
+}
+
+static void end_round(struct subject *subject, const struct error *err)
+{
+    struct reconciler *reconciler = subject->reconciler;
+    bool failing = err && err->code != ERROR_CONFLICT;
+
+    if (failing && !subject->failing)
+        log_error(TAGS(), "%s: %s; trying again", subject->key, err->message);
+    set_counted(subject, &subject->failing, &reconciler->failing_count, failing);
+    json_release(&subject->notes);
+    if (err) {
+        timer_start(&subject->deadline,
+                    backoff_ms(subject->failures++,
+                               failing ? RETRY_FAILURE_FIRST_MS : RETRY_FIRST_MS, RETRY_MAX_MS));
+    } else {
+        subject->failures = 0;
+        set_counted(subject, &subject->initial, &reconciler->initial_count, false);
+    }
+    if (subject->woken_again && !failing)
+        soon_schedule(&subject->start);
+    else if (!timer_is_running(&subject->deadline))
+        subject_free(subject);
+}
+
+static void on_committed(void *arg, UNUSED json_t *result, const struct error *err)
+{
+    struct subject *subject = arg;
+
+    if (!err)
+        round_log_notes(subject->notes);
+    end_round(subject, err);
+}
+
+static void on_found(void *arg, json_t *records, const struct error *err)
+{
+    struct subject *subject = arg;
+    struct reconciler *reconciler = subject->reconciler;
+    AUTO(docs_release) struct docs found = { 0 };
+    AUTO(round_release) struct round round = node_round(reconciler->node, subject->key, &found);
+
+    if (err) {
+        end_round(subject, err);
+        return;
+    }
+    docs_put_all(&found, records);
+    reconciler->rules->decide(reconciler->arg, &round);
+    subject->notes = MOVE(round.notes);
+    if (round.wake_ms)
+        timer_start(&subject->deadline, round.wake_ms - round.now_ms);
+    store_commit(reconciler->node->store, &round.txn,
+                 call_begin(&subject->call, reconciler->node->loop, on_committed, subject));
+}
+
+static void on_start(void *arg)
+{
+    struct subject *subject = arg;
+    struct reconciler *reconciler = subject->reconciler;
+    struct round round = node_round(reconciler->node, subject->key, NULL);
+    struct query query = { 0 };
+
+    subject->woken_again = false;
+    timer_stop(&subject->deadline);
+    if (reconciler->rules->gather)
+        reconciler->rules->gather(&round, &query);
+    store_query(reconciler->node->store, &query,
+                call_begin(&subject->call, reconciler->node->loop, on_found, subject));
+}
+
+static void on_wake(void *arg)
+{
+    struct subject *subject = arg;
+
+    if (call_is_pending(&subject->call))
+        subject->woken_again = true;
+    else
+        soon_schedule(&subject->start);
+}
+
+void reconciler_wake(struct reconciler *reconciler, const char *key)
+{
+    struct subject *subject = map_get(&reconciler->subjects, key);
+
+    if (!subject) {
+        subject = NEW(struct subject);
+        *subject = (struct subject){ .reconciler = reconciler, .key = xstrdup(key) };
+        soon_init(&subject->start, reconciler->node->loop, on_start, subject);
+        timer_init(&subject->deadline, reconciler->node->loop, on_wake, subject);
+        map_put(&reconciler->subjects, key, subject);
+    }
+    on_wake(subject);
+}
+
+static void on_changed(void *arg, const json_t *records)
+{
+    struct reconciler *reconciler = arg;
+
+    JSON_FOREACH(record, records) {
+        struct doc doc = doc_of(record);
+
+        reconciler->rules->on_change(reconciler, store_live(reconciler->node->store), &doc);
+    }
+}
+
+struct reconciler *reconciler_new(struct node *node, const struct reconciler_rules *rules,
+                                  void *arg)
+{
+    struct reconciler *reconciler = NEW(struct reconciler);
+    const struct docs *live = store_live(node->store);
+
+    *reconciler = (struct reconciler){ .node = node, .rules = rules, .arg = arg };
+    MAP_FOREACH(kind, &live->kinds)
+        DOCS_FOREACH(doc, docs_of_kind(live, kind->key))
+            rules->on_change(reconciler, live, doc);
+    MAP_FOREACH(entry, &reconciler->subjects) {
+        struct subject *subject = entry->value;
+
+        set_counted(subject, &subject->initial, &reconciler->initial_count, true);
+    }
+    store_watch_start(&reconciler->watch, node->store, on_changed, reconciler);
+    return reconciler;
+}
+
+void reconciler_free(void *arg)
+{
+    struct reconciler *reconciler = arg;
+
+    store_watch_stop(&reconciler->watch);
+    MAP_FOREACH(entry, &reconciler->subjects)
+        subject_free(entry->value);
+    map_release(&reconciler->subjects);
+    free(reconciler);
+}
+
+const char *reconciler_check(void *arg)
+{
+    const struct reconciler *reconciler = arg;
+
+    if (reconciler->failing_count > 0)
+        return "cannot write to the store";
+    return reconciler->initial_count > 0 ? "catching up with the store" : NULL;
+}

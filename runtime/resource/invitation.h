@@ -1,0 +1,25 @@
+/* The line that an inviter hands to its future peer: "sotto1." and JSON in URL-safe base64. */
+#pragma once
+
+#include "runtime/base/secret.h"
+#include "runtime/base/text.h"
+#include "runtime/net/address.h"
+
+#define INVITATION_MAX_BYTES 4096
+#define INVITATION_SECRET_BYTES 16
+#define INVITATION_ROLE_PARTNER "partner"
+
+struct invitation {
+    char inviter[NAME_MAX_LENGTH + 1], guest[NAME_MAX_LENGTH + 1];
+    struct address address;
+    struct hex fingerprint; /* of the inviter's domain key */
+    struct hex secret;
+};
+
+/* The caller frees the text. */
+char *invitation_encode(const struct invitation *invitation);
+/* Ignores white space, which mail and chat programs add. Messages never quote the text. */
+int invitation_decode(const char *text, struct invitation *out, struct error *err);
+
+/* The id of an invitation's document. The store holds no secret that could be redeemed. */
+struct hex invitation_id(const char *secret);

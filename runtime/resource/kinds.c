@@ -1,0 +1,11 @@
+#include "runtime/resource/kinds.h"
+
+#include <stdio.h>
+
+struct part_id part_id(const char *job, const char *name)
+{
+    struct part_id id;
+
+    snprintf(id.text, sizeof id.text, "%s/%s", job, name);
+    return id;
+}

@@ -1,0 +1,48 @@
+#include "runtime/resource/table.h"
+
+#include <fcntl.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/resource/kinds.h"
+
+int table_find(const struct docs *found, const char *name, const struct doc **out,
+               struct error *err)
+{
+    const struct doc *table = docs_get(found, KIND_TABLE, name);
+
+    if (!table)
+        return error_set(err, ERROR_NOT_FOUND, "there is no table %s; `sotto data ls` lists them",
+                         name);
+    *out = table;
+    return 0;
+}
+
+int table_check_free(const struct docs *found, const char *name, bool replace, struct error *err)
+{
+    if (!replace && docs_get(found, KIND_TABLE, name))
+        return error_set(err, ERROR_EXISTS,
+                         "table %s exists already; `sotto data add --replace` gives it new content",
+                         name);
+    return 0;
+}
+
+struct hex table_pin(const struct doc *table)
+{
+    AUTO(buf_release) struct buf text = { 0 };
+
+    json_append(&text, json_object_get(table->body, "uid"));
+    json_append(&text, json_object_get(table->body, "columns"));
+    return hex_sha256(buf_data(&text), text.length);
+}
+
+int table_open(const struct paths *paths, const struct doc *table, int *out_fd, struct error *err)
+{
+    AUTO(memory_release)
+    char *path = xasprintf("%s/%s", paths->data, json_get_text_or(table->body, "file", ""));
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_errno(err, "open table %s at %s", table->id, path);
+    *out_fd = fd;
+    return 0;
+}

@@ -1,0 +1,29 @@
+/* What the gateway offers to the other modules of the main process. */
+#pragma once
+
+#include "runtime/loop/call.h"
+
+struct tunnel;
+
+struct tunnel_spec {
+    const char *peer;
+    const char *name; /* the same at both ends, and for no other tunnel between the two */
+    bool dials;       /* true at exactly one end */
+};
+
+struct gateway_service {
+    /*
+     * Redeems an invitation. The reply, {"domain", "fingerprint", "address"}, comes once the peer
+     * is stored. ERROR_UNAVAILABLE says that the inviter was not reached.
+     */
+    void (*join)(struct gateway_service *gateway, const char *invitation, struct reply *reply);
+
+    /*
+     * Takes `fd`, a stream socket, and joins it to the socket that the peer opens under the same
+     * name, whichever of them comes first. If the connection is lost for good, `fd` is closed.
+     */
+    struct tunnel *(*tunnel_open)(struct gateway_service *gateway, const struct tunnel_spec *spec,
+                                  int fd);
+    /* Gives up the handle. With `drain`, what was written to the socket is still delivered. */
+    void (*tunnel_close)(struct tunnel *tunnel, bool drain);
+};

@@ -1,0 +1,49 @@
+/*
+ * Where the controllers meet the gateway, in either process: messages to and from peers, and the
+ * states of the links. In the child, the main process stands in for the gateway.
+ */
+#pragma once
+
+#include "runtime/rpc/rpc.h"
+
+#define PEER_MESSAGE_MAX_BYTES (512 * 1024)
+
+/* Borrows `message`. For one that has arrived, `domain` is proven by its link's key. */
+typedef void peer_message_fn(void *arg, const char *domain, json_t *message, struct reply *reply);
+
+struct peers;
+
+struct peers *peers_new(void);
+void peers_free(struct peers *peers);
+
+/*
+ * The reply is the peer's answer. After a failure the message may or may not have arrived, so
+ * every message must be harmless to repeat.
+ */
+void peers_send(struct peers *peers, const char *domain, json_t *message, struct reply *reply);
+/* Who takes the messages that arrive. With a NULL `fn` the sender is told to try again. */
+void peers_set_receiver(struct peers *peers, peer_message_fn *fn, void *arg);
+
+bool peers_link_is_up(const struct peers *peers, const char *domain);
+/* Why the link is down; "" while it is up. */
+const char *peers_link_problem(const struct peers *peers, const char *domain);
+
+/* Stopped when zeroed. */
+struct link_watch {
+    LIST_ENTRY(link_watch) link;
+    void (*fn)(void *arg, const char *domain);
+    void *arg;
+};
+void link_watch_start(struct link_watch *watch, struct peers *peers,
+                      void (*fn)(void *arg, const char *domain), void *arg);
+void link_watch_stop(struct link_watch *watch);
+
+/* The gateway's side. A `problem` of "" means up, and NULL forgets the link. */
+void peers_set_sender(struct peers *peers, peer_message_fn *fn, void *arg);
+void peers_deliver(struct peers *peers, const char *domain, json_t *message, struct reply *reply);
+void peers_set_link(struct peers *peers, const char *domain, const char *problem);
+
+/* Across the socket to the child. Call peers_unexport before freeing the rpc. */
+void peers_export(struct peers *peers, struct rpc *rpc);
+void peers_unexport(struct peers *peers);
+void peers_import(struct peers *peers, struct rpc *rpc);

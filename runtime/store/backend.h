@@ -1,0 +1,15 @@
+/* What stands behind a store: SQLite on a thread, or the main process at the end of a socket. */
+#pragma once
+
+#include "runtime/store/store.h"
+
+struct store_backend {
+    /* These take `steps`. A commit's records go to store_apply before it is answered. */
+    void (*commit)(void *self, json_t *steps, struct reply *reply);
+    void (*query)(void *self, json_t *steps, struct reply *reply);
+    event_fn *free;
+};
+
+struct store *store_new(const struct store_backend *backend, void *self);
+/* Updates the mirror, then tells the watches. */
+void store_apply(struct store *store, const json_t *records);

@@ -1,0 +1,332 @@
+#include "runtime/store/database.h"
+
+#include <sqlite3.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/base/text.h"
+#include "runtime/store/request.h"
+
+#define APPLICATION_ID 0x536f7474 /* "Sott" */
+#define BUSY_TIMEOUT_MS 5000
+
+static const char schema[] =
+    "CREATE TABLE documents (position INTEGER PRIMARY KEY, kind TEXT NOT NULL, id TEXT NOT NULL,"
+    "  parent TEXT NOT NULL, live INTEGER NOT NULL, revision INTEGER NOT NULL, body TEXT NOT NULL,"
+    "  UNIQUE (kind, id));"
+    "CREATE INDEX documents_by_kind ON documents (kind);"
+    "CREATE INDEX documents_by_parent ON documents (kind, parent);"
+    "CREATE INDEX documents_live ON documents (live) WHERE live = 1;"
+    "CREATE TABLE clock (revision INTEGER NOT NULL);"
+    "INSERT INTO clock VALUES (0);";
+
+enum statement {
+    SELECT_ONE,
+    SELECT_KIND,
+    SELECT_FAMILY,
+    SELECT_LIVE,
+    SELECT_HEAD,
+    UPSERT,
+    DELETE,
+    TICK,
+    STATEMENT_COUNT
+};
+
+#define RECORDS "SELECT kind, id, parent, live, revision, position, body FROM documents "
+#define PAGE "AND position < :before ORDER BY position DESC LIMIT :limit"
+
+/* A parameter takes the value of the step's member of that name. */
+static const char *const statement_texts[STATEMENT_COUNT] = {
+    [SELECT_ONE] = RECORDS "WHERE kind = :kind AND id = :id",
+    [SELECT_KIND] = RECORDS "WHERE kind = :kind " PAGE,
+    [SELECT_FAMILY] = RECORDS "WHERE kind = :kind AND parent = :parent " PAGE,
+    [SELECT_LIVE] = RECORDS "WHERE live = 1 ORDER BY position",
+    [SELECT_HEAD] = "SELECT revision, position, parent FROM documents "
+                    "WHERE kind = :kind AND id = :id",
+    [UPSERT] = "INSERT INTO documents (kind, id, parent, live, revision, body) "
+               "VALUES (:kind, :id, :parent, :live, :revision, :body) ON CONFLICT (kind, id) "
+               "DO UPDATE SET live = :live, revision = :revision, body = :body",
+    [DELETE] = "DELETE FROM documents WHERE kind = :kind AND id = :id",
+    [TICK] = "UPDATE clock SET revision = :revision",
+};
+
+struct database {
+    sqlite3 *sqlite;
+    sqlite3_stmt *statements[STATEMENT_COUNT];
+    int64_t revision;
+};
+
+DEFINE_RELEASE(database)
+
+static int failure(const struct database *database, struct error *err)
+{
+    return error_set(err, ERROR_FAILED, "%s", sqlite3_errmsg(database->sqlite));
+}
+
+static int execute(struct database *database, const char *sql, struct error *err)
+{
+    return sqlite3_exec(database->sqlite, sql, NULL, NULL, NULL) == SQLITE_OK
+               ? 0
+               : failure(database, err);
+}
+
+static void statement_release(sqlite3_stmt **statement)
+{
+    sqlite3_reset(*statement);
+    sqlite3_clear_bindings(*statement);
+}
+
+/* A value that is missing or cannot be bound stays NULL, which no column accepts or equals. */
+static sqlite3_stmt *bind(struct database *database, enum statement which, const json_t *values)
+{
+    sqlite3_stmt *statement = database->statements[which];
+
+    for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
+        json_t *value = json_object_get(values, sqlite3_bind_parameter_name(statement, i) + 1);
+
+        if (json_is_string(value))
+            sqlite3_bind_text(statement, i, json_string_value(value), -1, SQLITE_STATIC);
+        else if (json_is_integer(value))
+            sqlite3_bind_int64(statement, i, json_integer_value(value));
+        else if (json_is_boolean(value))
+            sqlite3_bind_int(statement, i, json_is_true(value));
+        else if (json_is_object(value))
+            sqlite3_bind_text(statement, i, json_dumps(value, JSON_COMPACT), -1, free);
+    }
+    return statement;
+}
+
+static int run(struct database *database, enum statement which, const json_t *values,
+               struct error *err)
+{
+    AUTO(statement_release) sqlite3_stmt *statement = bind(database, which, values);
+
+    return sqlite3_step(statement) == SQLITE_DONE ? 0 : failure(database, err);
+}
+
+static const char *column_text(sqlite3_stmt *statement, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(statement, column);
+
+    return text ? text : "";
+}
+
+static int select_records(struct database *database, enum statement which, const json_t *values,
+                          json_t *records, struct error *err)
+{
+    AUTO(statement_release) sqlite3_stmt *row = bind(database, which, values);
+    int result;
+
+    while ((result = sqlite3_step(row)) == SQLITE_ROW) {
+        const char *text = column_text(row, 6);
+        json_t *body;
+
+        if (json_parse(text, (size_t)sqlite3_column_bytes(row, 6), &body, err) < 0)
+            return error_prefix(err, "%s %s is damaged", column_text(row, 0), column_text(row, 1));
+        json_array_append_new(
+            records, json_pack("{ss ss ss sb sI sI so}", "kind", column_text(row, 0), "id",
+                               column_text(row, 1), "parent", column_text(row, 2), "live",
+                               sqlite3_column_int(row, 3), "revision", sqlite3_column_int64(row, 4),
+                               "position", sqlite3_column_int64(row, 5), "body", body));
+    }
+    return result == SQLITE_DONE ? 0 : failure(database, err);
+}
+
+static int select_number(struct database *database, const char *sql, int64_t *out,
+                         struct error *err)
+{
+    sqlite3_stmt *statement = NULL;
+    bool found = sqlite3_prepare_v2(database->sqlite, sql, -1, &statement, NULL) == SQLITE_OK &&
+                 sqlite3_step(statement) == SQLITE_ROW;
+
+    if (found)
+        *out = sqlite3_column_int64(statement, 0);
+    else
+        failure(database, err);
+    sqlite3_finalize(statement);
+    return found ? 0 : -1;
+}
+
+/* Reads before it writes anything, so that a file that it refuses stays as it was. */
+static int prepare_format(struct database *database, struct error *err)
+{
+    int64_t application, format, tables;
+
+    if (select_number(database, "PRAGMA application_id", &application, err) < 0 ||
+        select_number(database, "PRAGMA user_version", &format, err) < 0 ||
+        select_number(database, "SELECT count(*) FROM sqlite_schema", &tables, err) < 0)
+        return -1;
+    if (tables > 0 && application != APPLICATION_ID)
+        return error_set(err, ERROR_INVALID, "it is not a Sotto store");
+    if (format > DATABASE_FORMAT)
+        return error_set(err, ERROR_INVALID,
+                         "a newer release wrote it (format %lld; this release reads up to %d)",
+                         (long long)format, DATABASE_FORMAT);
+    if (execute(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", err) < 0)
+        return -1;
+    if (tables > 0)
+        return 0;
+
+    AUTO(memory_release)
+    char *sql = xasprintf("BEGIN; %s PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
+                          schema, APPLICATION_ID, DATABASE_FORMAT);
+    return execute(database, sql, err);
+}
+
+int database_open(const char *path, struct database **out, struct error *err)
+{
+    AUTO(database_release) struct database *database = NEW(struct database);
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+
+    if (sqlite3_open_v2(path, &database->sqlite, flags, NULL) != SQLITE_OK)
+        return failure(database, err);
+    sqlite3_busy_timeout(database->sqlite, BUSY_TIMEOUT_MS);
+    if (prepare_format(database, err) < 0 ||
+        select_number(database, "SELECT revision FROM clock", &database->revision, err) < 0)
+        return -1;
+    for (int i = 0; i < STATEMENT_COUNT; i++)
+        if (sqlite3_prepare_v3(database->sqlite, statement_texts[i], -1, SQLITE_PREPARE_PERSISTENT,
+                               &database->statements[i], NULL) != SQLITE_OK)
+            return failure(database, err);
+    *out = MOVE(database);
+    return 0;
+}
+
+void database_free(struct database *database)
+{
+    if (!database)
+        return;
+    for (int i = 0; i < STATEMENT_COUNT; i++)
+        sqlite3_finalize(database->statements[i]);
+    sqlite3_close(database->sqlite);
+    free(database);
+}
+
+int database_read_live(struct database *database, json_t **out, struct error *err)
+{
+    AUTO(json_release) json_t *records = json_array();
+
+    if (select_records(database, SELECT_LIVE, NULL, records, err) < 0)
+        return -1;
+    *out = MOVE(records);
+    return 0;
+}
+
+int database_query(struct database *database, const json_t *steps, json_t **out, struct error *err)
+{
+    AUTO(json_release) json_t *records = json_array();
+
+    JSON_FOREACH(step, steps) {
+        AUTO(json_release) json_t *values = json_copy(step);
+        int64_t before = json_get_int(step, "before"), limit = json_get_int(step, "limit");
+        enum statement which = text_equal(json_get_text(step, "do"), "get") ? SELECT_ONE
+                               : json_object_get(step, "parent")            ? SELECT_FAMILY
+                                                                            : SELECT_KIND;
+
+        json_set_int(values, "before", before > 0 ? before : INT64_MAX);
+        json_set_int(values, "limit", limit > 0 && limit < QUERY_MAX_DOCS ? limit : QUERY_MAX_DOCS);
+        if (select_records(database, which, values, records, err) < 0)
+            return -1;
+    }
+    *out = MOVE(records);
+    return 0;
+}
+
+/* Checks a step's condition, and gives `record` the position and parent that the document has. */
+static int check_step(struct database *database, const json_t *step, json_t *record,
+                      struct error *err)
+{
+    AUTO(statement_release) sqlite3_stmt *head = bind(database, SELECT_HEAD, step);
+    int result = sqlite3_step(head);
+    int64_t revision = 0;
+
+    if (result == SQLITE_ROW) {
+        revision = sqlite3_column_int64(head, 0);
+        json_set_int(record, "position", sqlite3_column_int64(head, 1));
+        json_set_text(record, "parent", column_text(head, 2));
+    } else if (result != SQLITE_DONE) {
+        return failure(database, err);
+    }
+    if (json_object_get(step, "expect") && json_get_int(step, "expect") != revision)
+        return error_set(err, ERROR_CONFLICT, "%s %s %s", doc_of(record).kind, doc_of(record).id,
+                         json_get_int(step, "expect") ? "was changed meanwhile" : "already exists");
+    return 0;
+}
+
+static int write_step(struct database *database, const json_t *step, json_t *records,
+                      struct error *err)
+{
+    const char *action = json_get_text(step, "do");
+    bool put = text_equal(action, "put");
+    AUTO(json_release)
+    json_t *record =
+        json_pack("{ss ss ss sI}", "kind", json_get_text_or(step, "kind", ""), "id",
+                  json_get_text_or(step, "id", ""), "parent", json_get_text_or(step, "parent", ""),
+                  "revision", (json_int_t)database->revision);
+
+    if (check_step(database, step, record, err) < 0)
+        return -1;
+    if (text_equal(action, "require"))
+        return 0;
+    if (!put && !text_equal(action, "delete"))
+        return error_set(err, ERROR_INVALID, "a transaction has an unknown step");
+    if (put) {
+        json_object_set(record, "live", json_object_get(step, "live"));
+        json_object_set(record, "body", json_object_get(step, "body"));
+    }
+    if (run(database, put ? UPSERT : DELETE, record, err) < 0)
+        return -1;
+    if (put && !json_object_get(record, "position"))
+        json_set_int(record, "position", sqlite3_last_insert_rowid(database->sqlite));
+    json_array_append(records, record);
+    return 0;
+}
+
+int database_begin(struct database *database, struct error *err)
+{
+    return execute(database, "BEGIN IMMEDIATE", err);
+}
+
+/* SQLite answers some errors, such as a full disk, by rolling back the whole group itself. */
+static int check_group(const struct database *database, struct error *err)
+{
+    if (sqlite3_get_autocommit(database->sqlite))
+        return error_set(err, ERROR_FAILED, "another write in the same group failed");
+    return 0;
+}
+
+int database_write(struct database *database, const json_t *steps, json_t **out, struct error *err)
+{
+    AUTO(json_release) json_t *records = json_array();
+
+    if (check_group(database, err) < 0 || execute(database, "SAVEPOINT txn", err) < 0)
+        return -1;
+    database->revision++;
+    JSON_FOREACH(step, steps) {
+        if (write_step(database, step, records, err) < 0) {
+            struct error ignored;
+
+            if (execute(database, "ROLLBACK TO txn; RELEASE txn", &ignored) < 0)
+                execute(database, "ROLLBACK", &ignored);
+            return -1;
+        }
+    }
+    if (execute(database, "RELEASE txn", err) < 0) {
+        sqlite3_exec(database->sqlite, "ROLLBACK", NULL, NULL, NULL);
+        return -1;
+    }
+    *out = MOVE(records);
+    return 0;
+}
+
+int database_end(struct database *database, struct error *err)
+{
+    AUTO(json_release)
+    json_t *values = json_pack("{sI}", "revision", (json_int_t)database->revision);
+
+    if (check_group(database, err) < 0 || run(database, TICK, values, err) < 0 ||
+        execute(database, "COMMIT", err) < 0) {
+        sqlite3_exec(database->sqlite, "ROLLBACK", NULL, NULL, NULL);
+        return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,22 @@
+/* Documents in SQLite. Every call blocks, and one thread at a time may make them. */
+#pragma once
+
+#include "runtime/base/json.h"
+
+#define DATABASE_FORMAT 1
+
+struct database;
+
+/* Creates the file if it is missing. One that is not ours, or is newer, is refused untouched. */
+int database_open(const char *path, struct database **out, struct error *err);
+void database_free(struct database *database);
+
+/* The live records, oldest first. */
+int database_read_live(struct database *database, json_t **out, struct error *err);
+int database_query(struct database *database, const json_t *steps, json_t **out, struct error *err);
+
+/* Several transactions share one sync: begin, write each, end. A failed `end` undoes them all. */
+int database_begin(struct database *database, struct error *err);
+/* `*out` is the records that changed. On failure nothing of this one transaction is left. */
+int database_write(struct database *database, const json_t *steps, json_t **out, struct error *err);
+int database_end(struct database *database, struct error *err);

@@ -1,0 +1,170 @@
+/*
+ * The store of the main process. One thread owns the database. Whatever has queued up while it
+ * waited for the disk becomes its next group, which costs one sync however many commits it holds.
+ */
+#include "runtime/base/alloc.h"
+#include "runtime/base/thread.h"
+#include "runtime/store/backend.h"
+#include "runtime/store/database.h"
+
+#if !JANSSON_THREAD_SAFE_REFCOUNT
+#error "documents are shared with the store's thread, which takes atomic reference counts"
+#endif
+
+struct request {
+    STAILQ_ENTRY(request) link;
+    bool writes;
+    json_t *steps;
+    struct reply *reply; /* for the loop's thread alone */
+    json_t *records;     /* NULL if it failed */
+    struct error err;
+};
+
+STAILQ_HEAD(requests, request);
+
+struct local {
+    struct store *store;
+    struct database *database;
+    pthread_t thread;
+    bool has_thread;
+    struct bell answered_bell;
+
+    pthread_mutex_t lock; /* for all below */
+    pthread_cond_t wake;
+    struct requests waiting, answered;
+    bool closing;
+};
+
+static void run_group(struct database *database, struct requests *group)
+{
+    struct request *request;
+    struct error err;
+    bool writes = false;
+
+    STAILQ_FOREACH(request, group, link)
+        writes |= request->writes;
+
+    if (!writes || database_begin(database, &err) == 0) {
+        STAILQ_FOREACH(request, group, link)
+            (request->writes ? database_write : database_query)(database, request->steps,
+                                                                &request->records, &request->err);
+        if (!writes || database_end(database, &err) == 0)
+            return;
+    }
+    /* Queries fail too, and so do conflicts: they may have seen writes that are now undone. */
+    error_prefix(&err, "write to the store");
+    STAILQ_FOREACH(request, group, link) {
+        if (request->records || request->err.code != ERROR_FAILED || !*request->err.message)
+            request->err = err;
+        json_release(&request->records);
+    }
+}
+
+static void *run(void *arg)
+{
+    struct local *local = arg;
+
+    pthread_mutex_lock(&local->lock);
+    while (!local->closing || !STAILQ_EMPTY(&local->waiting)) {
+        struct requests group = STAILQ_HEAD_INITIALIZER(group);
+
+        if (STAILQ_EMPTY(&local->waiting)) {
+            pthread_cond_wait(&local->wake, &local->lock);
+            continue;
+        }
+        STAILQ_CONCAT(&group, &local->waiting);
+        pthread_mutex_unlock(&local->lock);
+        run_group(local->database, &group);
+        pthread_mutex_lock(&local->lock);
+        STAILQ_CONCAT(&local->answered, &group);
+        bell_ring(&local->answered_bell);
+    }
+    pthread_mutex_unlock(&local->lock);
+    return NULL;
+}
+
+static void on_answered(void *arg)
+{
+    struct local *local = arg;
+    struct requests answered = STAILQ_HEAD_INITIALIZER(answered);
+
+    pthread_mutex_lock(&local->lock);
+    STAILQ_CONCAT(&answered, &local->answered);
+    pthread_mutex_unlock(&local->lock);
+
+    for (struct request *request = STAILQ_FIRST(&answered), *next; request; request = next) {
+        next = STAILQ_NEXT(request, link);
+        if (request->records && request->writes)
+            store_apply(local->store, request->records);
+        reply_forward(request->reply, request->writes ? NULL : request->records,
+                      request->records ? NULL : &request->err);
+        json_decref(request->steps);
+        json_decref(request->records);
+        free(request);
+    }
+}
+
+static void enqueue(struct local *local, bool writes, json_t *steps, struct reply *reply)
+{
+    struct request *request = NEW(struct request);
+
+    request->writes = writes;
+    request->steps = steps;
+    request->reply = reply;
+    pthread_mutex_lock(&local->lock);
+    STAILQ_INSERT_TAIL(&local->waiting, request, link);
+    pthread_mutex_unlock(&local->lock);
+    pthread_cond_signal(&local->wake);
+}
+
+static void local_commit(void *self, json_t *steps, struct reply *reply)
+{
+    enqueue(self, true, steps, reply);
+}
+
+static void local_query(void *self, json_t *steps, struct reply *reply)
+{
+    enqueue(self, false, steps, reply);
+}
+
+static void local_free(void *self)
+{
+    struct local *local = self;
+
+    if (local->has_thread) {
+        pthread_mutex_lock(&local->lock);
+        local->closing = true;
+        pthread_mutex_unlock(&local->lock);
+        pthread_cond_signal(&local->wake);
+        pthread_join(local->thread, NULL);
+    }
+    on_answered(local);
+    bell_stop(&local->answered_bell);
+    database_free(local->database);
+    free(local);
+}
+
+int store_open(struct loop *loop, const char *folder, struct store **out, struct error *err)
+{
+    static const struct store_backend backend = { local_commit, local_query, local_free };
+    AUTO(memory_release) char *path = xasprintf("%s/sotto.db", folder);
+    AUTO(json_release) json_t *live = NULL;
+    struct local *local = NEW(struct local);
+
+    *local = (struct local){ .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER };
+    STAILQ_INIT(&local->waiting);
+    STAILQ_INIT(&local->answered);
+    bell_start(&local->answered_bell, loop, on_answered, local);
+    local->store = store_new(&backend, local);
+
+    if (database_open(path, &local->database, err) < 0 ||
+        database_read_live(local->database, &live, err) < 0 ||
+        thread_start(&local->thread, "store", run, local, err) < 0) {
+        store_free(local->store);
+        return error_prefix(err, "open the store %s", path);
+    }
+    local->has_thread = true;
+    store_apply(local->store, live);
+    *out = local->store;
+    return 0;
+}

@@ -1,0 +1,54 @@
+/*
+ * What is asked of the store: a transaction, or a batch of queries. Both are JSON underneath, so
+ * they cross to the store's thread, or from the child, as they are. A zeroed struct is empty.
+ */
+#pragma once
+
+#include "runtime/store/docs.h"
+
+#define QUERY_MAX_DOCS 1000
+
+/*
+ * Writes that happen together or not at all. If a document is not as the caller saw it, the
+ * commit fails with ERROR_CONFLICT. Every `body` is taken, and must not be changed afterwards.
+ */
+struct txn {
+    json_t *steps;
+};
+
+enum residence {
+    DOC_ARCHIVED,
+    DOC_LIVE
+};
+
+/* There must be no such document. `parent` may be NULL. */
+void txn_create(struct txn *txn, const char *kind, const char *id, const char *parent,
+                enum residence residence, json_t *body);
+void txn_update(struct txn *txn, const struct doc *doc, json_t *body);
+/* Creates or updates a live document as `seen` requires, and does nothing if it is unchanged. */
+void txn_ensure(struct txn *txn, const struct docs *seen, const char *kind, const char *id,
+                const char *parent, json_t *body);
+/* Creates or replaces a live document, whatever is there. */
+void txn_overwrite(struct txn *txn, const char *kind, const char *id, const char *parent,
+                   json_t *body);
+void txn_archive(struct txn *txn, const struct doc *doc);
+void txn_delete(struct txn *txn, const struct doc *doc);
+/* Writes nothing: the document must be as `seen` has it, or absent if `seen` lacks it. */
+void txn_require(struct txn *txn, const struct docs *seen, const char *kind, const char *id);
+
+bool txn_is_empty(const struct txn *txn);
+void txn_release(struct txn *txn);
+
+/* Reads, live or archived, from one moment. The answer is an array of records for docs_put_all. */
+struct query {
+    json_t *steps;
+};
+
+void query_get(struct query *query, const char *kind, const char *id);
+/*
+ * Newest first, up to `limit` and QUERY_MAX_DOCS, from below the position `before` (0 for the
+ * start). A NULL `parent` means any.
+ */
+void query_list(struct query *query, const char *kind, const char *parent, int64_t before,
+                int64_t limit);
+void query_release(struct query *query);

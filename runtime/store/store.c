@@ -1,0 +1,76 @@
+#include "runtime/base/alloc.h"
+#include "runtime/base/list.h"
+#include "runtime/store/backend.h"
+
+struct store {
+    const struct store_backend *backend;
+    void *self;
+    struct docs live;
+    LIST_HEAD(, store_watch) watches;
+};
+
+struct store *store_new(const struct store_backend *backend, void *self)
+{
+    struct store *store = NEW(struct store);
+
+    *store = (struct store){ .backend = backend, .self = self };
+    return store;
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    store->backend->free(store->self);
+    docs_release(&store->live);
+    free(store);
+}
+
+void store_apply(struct store *store, const json_t *records)
+{
+    JSON_FOREACH(record, records) {
+        struct doc doc = doc_of(record);
+
+        if (doc.live && doc.body)
+            docs_put(&store->live, record);
+        else
+            docs_remove(&store->live, doc.kind, doc.id);
+    }
+    LIST_FOREACH_REMOVABLE(watch, &store->watches, link)
+        watch->fn(watch->arg, records);
+}
+
+const struct docs *store_live(const struct store *store)
+{
+    return &store->live;
+}
+
+void store_commit(struct store *store, struct txn *txn, struct reply *reply)
+{
+    if (txn_is_empty(txn))
+        reply_send(reply, NULL);
+    else
+        store->backend->commit(store->self, MOVE(txn->steps), reply);
+}
+
+void store_query(struct store *store, struct query *query, struct reply *reply)
+{
+    if (!query->steps)
+        reply_send(reply, json_array());
+    else
+        store->backend->query(store->self, MOVE(query->steps), reply);
+}
+
+void store_watch_start(struct store_watch *watch, struct store *store, store_watch_fn *fn,
+                       void *arg)
+{
+    *watch = (struct store_watch){ .fn = fn, .arg = arg };
+    LIST_INSERT_HEAD(&store->watches, watch, link);
+}
+
+void store_watch_stop(struct store_watch *watch)
+{
+    if (watch->fn)
+        LIST_REMOVE(watch, link);
+    watch->fn = NULL;
+}

@@ -1,0 +1,37 @@
+/*
+ * The node's durable state, the same in both processes. Live documents are mirrored in memory and
+ * read without waiting; everything else is asynchronous. A commit that has been answered is on
+ * disk, and in the mirror of the process that made it.
+ */
+#pragma once
+
+#include "runtime/loop/call.h"
+#include "runtime/store/request.h"
+
+struct store;
+
+/* Opens, or creates, the SQLite store in a folder. Only the main process does this. */
+int store_open(struct loop *loop, const char *folder, struct store **out, struct error *err);
+/* Finishes the commits that were already asked for. Accepts NULL. */
+void store_free(struct store *store);
+
+const struct docs *store_live(const struct store *store);
+/* These two empty the request that they are given. */
+void store_commit(struct store *store, struct txn *txn, struct reply *reply);
+void store_query(struct store *store, struct query *query, struct reply *reply);
+
+/*
+ * Is given the records, live or not, that one commit wrote or deleted, once the mirror has them
+ * all. It must not start or stop any watch but its own.
+ */
+typedef void store_watch_fn(void *arg, const json_t *records);
+
+/* Stopped when zeroed. */
+struct store_watch {
+    LIST_ENTRY(store_watch) link;
+    store_watch_fn *fn;
+    void *arg;
+};
+void store_watch_start(struct store_watch *watch, struct store *store, store_watch_fn *fn,
+                       void *arg);
+void store_watch_stop(struct store_watch *watch);
