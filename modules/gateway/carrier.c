@@ -1,0 +1,138 @@
+#include "modules/gateway/carrier.h"
+
+#include <assert.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/net/stream.h"
+
+#define TYPE_BYTES 1
+#define LENGTH_BYTES 2
+#define HEADER_BYTES (TYPE_BYTES + LENGTH_BYTES)
+#define GREETING_MAX_BYTES 8192
+
+struct carrier {
+    struct stream *stream;
+    struct fingerprints keys;
+    const struct carrier_events *events;
+    void *arg;
+    bool dispatching, freed;
+};
+
+static void on_secure(void *arg)
+{
+    struct carrier *carrier = arg;
+
+    carrier->keys = identity_of_peer(stream_tls(carrier->stream));
+    if (carrier->events->on_secure)
+        carrier->events->on_secure(carrier->arg);
+}
+
+static void on_input(void *arg)
+{
+    struct carrier *carrier = arg;
+    struct buf *input = stream_input(carrier->stream);
+
+    carrier->dispatching = true;
+    while (!carrier->freed && input->length >= HEADER_BYTES) {
+        const uint8_t *header = buf_data(input);
+        struct frame frame = { header[0], header + HEADER_BYTES,
+                               bytes_read_uint(header + TYPE_BYTES, LENGTH_BYTES) };
+
+        if (input->length - HEADER_BYTES < frame.length)
+            break;
+        if (frame.type < FRAME_FIRST_OPTIONAL)
+            carrier->events->on_frame(carrier->arg, &frame);
+        buf_consume(input, HEADER_BYTES + frame.length);
+    }
+    carrier->dispatching = false;
+    if (carrier->freed)
+        carrier_free(carrier);
+}
+
+static void on_drain(void *arg)
+{
+    struct carrier *carrier = arg;
+
+    if (carrier->events->on_drain)
+        carrier->events->on_drain(carrier->arg);
+}
+
+static void on_close(void *arg, const struct error *err)
+{
+    struct carrier *carrier = arg;
+
+    carrier->events->on_close(carrier->arg, err);
+}
+
+int carrier_new(struct loop *loop, int fd, const struct identity *identity, bool dialing,
+                struct carrier **out, struct error *err)
+{
+    static const struct stream_events events = {
+        .on_secure = on_secure, .on_input = on_input, .on_drain = on_drain, .on_close = on_close
+    };
+    SSL *tls = identity_begin_tls(identity, dialing);
+
+    if (!tls) {
+        close(fd);
+        return error_set(err, ERROR_UNAVAILABLE, "no memory for a TLS handshake");
+    }
+    *out = NEW(struct carrier);
+    (*out)->stream = stream_new(loop, fd, tls, &events, *out);
+    return 0;
+}
+
+void carrier_listen(struct carrier *carrier, const struct carrier_events *events, void *arg)
+{
+    carrier->events = events;
+    carrier->arg = arg;
+}
+
+void carrier_free(struct carrier *carrier)
+{
+    if (!carrier)
+        return;
+    carrier->freed = true;
+    if (carrier->dispatching)
+        return;
+    stream_flush(carrier->stream);
+    stream_free(carrier->stream);
+    free(carrier);
+}
+
+const struct fingerprints *carrier_keys(const struct carrier *carrier)
+{
+    return &carrier->keys;
+}
+
+struct buf *carrier_begin_frame(struct carrier *carrier, enum frame_type type, size_t length)
+{
+    struct buf *output = stream_output(carrier->stream);
+
+    assert(length <= FRAME_MAX_BYTES);
+    buf_append_uint(output, type, TYPE_BYTES);
+    buf_append_uint(output, length, LENGTH_BYTES);
+    return output;
+}
+
+size_t carrier_unsent(const struct carrier *carrier)
+{
+    return stream_unsent(carrier->stream);
+}
+
+void carrier_send_greeting(struct carrier *carrier, json_t *greeting)
+{
+    AUTO(buf_wipe) struct buf text = { 0 };
+
+    json_append(&text, greeting);
+    json_decref(greeting);
+    buf_append(carrier_begin_frame(carrier, FRAME_GREETING, text.length), buf_data(&text),
+               text.length);
+}
+
+int frame_read_greeting(const struct frame *frame, json_t **out, struct error *err)
+{
+    if (frame->type != FRAME_GREETING || frame->length > GREETING_MAX_BYTES ||
+        json_parse(frame->bytes, frame->length, out, err) < 0)
+        return error_set(err, ERROR_INVALID, "the other side does not speak Sotto's protocol");
+    return 0;
+}

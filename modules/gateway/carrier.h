@@ -1,0 +1,49 @@
+/* One TLS connection between two nodes, cut into frames. docs/protocol.md has the format. */
+#pragma once
+
+#include "runtime/base/json.h"
+#include "runtime/loop/loop.h"
+#include "runtime/tls/identity.h"
+
+#define FRAME_MAX_BYTES 65535
+
+enum frame_type {
+    FRAME_GREETING = 1,
+    FRAME_DATA = 2,
+    FRAME_ACK = 3,
+    FRAME_CLOSE = 4,
+    FRAME_FIRST_OPTIONAL = 128 /* from here on, a type that we do not know is skipped */
+};
+
+struct frame {
+    unsigned type;
+    const uint8_t *bytes;
+    size_t length;
+};
+
+/* Each may free the carrier, or hand it to another listener. */
+struct carrier_events {
+    event_fn *on_secure; /* optional; carrier_keys is known from here on */
+    void (*on_frame)(void *arg, const struct frame *frame);
+    event_fn *on_drain; /* optional */
+    void (*on_close)(void *arg, const struct error *err);
+};
+
+struct carrier;
+
+/* Takes `fd`, even on failure. Call carrier_listen before returning to the loop. */
+int carrier_new(struct loop *loop, int fd, const struct identity *identity, bool dialing,
+                struct carrier **out, struct error *err);
+void carrier_listen(struct carrier *carrier, const struct carrier_events *events, void *arg);
+/* Tries once to send what is left. Accepts NULL. */
+void carrier_free(struct carrier *carrier);
+
+const struct fingerprints *carrier_keys(const struct carrier *carrier);
+
+/* Starts a frame; the caller appends exactly `length` bytes to the buffer. */
+struct buf *carrier_begin_frame(struct carrier *carrier, enum frame_type type, size_t length);
+size_t carrier_unsent(const struct carrier *carrier);
+
+/* Takes `greeting`. */
+void carrier_send_greeting(struct carrier *carrier, json_t *greeting);
+int frame_read_greeting(const struct frame *frame, json_t **out, struct error *err);

@@ -1,0 +1,231 @@
+#include "modules/gateway/channel.h"
+
+#include "modules/gateway/ledger.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/text.h"
+
+#define OFFSET_BYTES 8
+#define DATA_HEAD_BYTES (2 * OFFSET_BYTES)
+#define DATA_MAX_BYTES (FRAME_MAX_BYTES - DATA_HEAD_BYTES)
+#define ACK_EVERY_BYTES (128 * 1024)
+#define CARRIER_UNSENT_MAX_BYTES (256 * 1024)
+
+struct channel {
+    struct channel_spec spec;
+    struct hex id, node_key;
+    struct h2_session *session;
+    struct ledger ledger;
+    struct carrier *carrier;
+    uint64_t received_told;
+    bool heartbeat_due;
+    unsigned silent_beats;
+    struct soon pump;
+    struct timer timer; /* the heartbeat while there is a carrier, else the resume window */
+};
+
+static void lose(struct channel *channel, const struct error *err, bool fatal)
+{
+    if (!fatal) {
+        carrier_free(MOVE(channel->carrier));
+        timer_start(&channel->timer, CHANNEL_RESUME_WINDOW_MS);
+    }
+    channel->spec.on_lost(channel->spec.arg, err, fatal);
+}
+
+/* Both kinds of frame start with how much we have received. */
+static struct buf *begin_acknowledging(struct channel *channel, enum frame_type type, size_t length)
+{
+    struct buf *out = carrier_begin_frame(channel->carrier, type, length);
+
+    channel->received_told = channel->ledger.received;
+    channel->heartbeat_due = false;
+    buf_append_uint(out, channel->received_told, OFFSET_BYTES);
+    return out;
+}
+
+static void on_pump(void *arg)
+{
+    struct channel *channel = arg;
+    struct ledger *ledger = &channel->ledger;
+    struct error err;
+
+    if (h2_session_produce(channel->session, &ledger->kept, channel->spec.replay_max_bytes, &err) <
+        0) {
+        lose(channel, &err, true);
+        return;
+    }
+    while (channel->carrier && carrier_unsent(channel->carrier) < CARRIER_UNSENT_MAX_BYTES) {
+        const uint8_t *bytes;
+        uint64_t offset;
+        size_t length = ledger_take(ledger, DATA_MAX_BYTES, &offset, &bytes);
+
+        if (length == 0) {
+            if (channel->heartbeat_due ||
+                ledger->received - channel->received_told >= ACK_EVERY_BYTES)
+                begin_acknowledging(channel, FRAME_ACK, OFFSET_BYTES);
+            return;
+        }
+
+        struct buf *out = begin_acknowledging(channel, FRAME_DATA, DATA_HEAD_BYTES + length);
+        buf_append_uint(out, offset, OFFSET_BYTES);
+        buf_append(out, bytes, length);
+    }
+}
+
+static void schedule_pump(void *arg)
+{
+    struct channel *channel = arg;
+
+    soon_schedule(&channel->pump);
+}
+
+static int take_frame(struct channel *channel, const struct frame *frame, struct error *err)
+{
+    bool is_ack = frame->type == FRAME_ACK && frame->length == OFFSET_BYTES;
+    bool is_data = frame->type == FRAME_DATA && frame->length >= DATA_HEAD_BYTES;
+
+    if (frame->type == FRAME_CLOSE)
+        return error_set(err, ERROR_UNAVAILABLE, "the peer closed the link");
+    if (!is_ack && !is_data)
+        return error_set(err, ERROR_INVALID, "the peer sent a frame that is out of place");
+    if (ledger_acknowledge(&channel->ledger, bytes_read_uint(frame->bytes, OFFSET_BYTES), err) < 0)
+        return -1;
+    if (is_ack)
+        return 0;
+
+    uint64_t offset = bytes_read_uint(frame->bytes + OFFSET_BYTES, OFFSET_BYTES);
+    size_t length = frame->length - DATA_HEAD_BYTES;
+    if (ledger_receive(&channel->ledger, offset, length, err) < 0)
+        return -1;
+    return h2_session_receive(channel->session, frame->bytes + DATA_HEAD_BYTES, length, err);
+}
+
+static void on_frame(void *arg, const struct frame *frame)
+{
+    struct channel *channel = arg;
+    struct error err;
+
+    channel->silent_beats = 0;
+    schedule_pump(channel);
+    if (take_frame(channel, frame, &err) < 0)
+        lose(channel, &err, true);
+}
+
+static void on_carrier_close(void *arg, const struct error *err)
+{
+    lose(arg, err, false);
+}
+
+static void on_timer(void *arg)
+{
+    struct channel *channel = arg;
+    struct error err;
+
+    if (!channel->carrier) {
+        error_set(&err, ERROR_UNAVAILABLE, "no connection for %d s",
+                  CHANNEL_RESUME_WINDOW_MS / 1000);
+        lose(channel, &err, true);
+    } else if (channel->silent_beats++ == CHANNEL_SILENT_BEATS) {
+        error_set(&err, ERROR_UNAVAILABLE, "nothing came from the peer for %d s",
+                  CHANNEL_SILENT_BEATS * CHANNEL_HEARTBEAT_MS / 1000);
+        lose(channel, &err, false);
+    } else {
+        channel->heartbeat_due = true;
+        schedule_pump(channel);
+        timer_start(&channel->timer, CHANNEL_HEARTBEAT_MS);
+    }
+}
+
+static void attach(struct channel *channel, struct carrier *carrier)
+{
+    static const struct carrier_events events = { .on_frame = on_frame,
+                                                  .on_drain = schedule_pump,
+                                                  .on_close = on_carrier_close };
+
+    carrier_free(channel->carrier);
+    channel->carrier = carrier;
+    channel->received_told = channel->ledger.received; /* the greeting said so */
+    channel->silent_beats = 0;
+    carrier_listen(carrier, &events, channel);
+    timer_start(&channel->timer, CHANNEL_HEARTBEAT_MS);
+    schedule_pump(channel);
+}
+
+static void on_request(void *arg, struct h2_stream *stream, const struct h2_head *head)
+{
+    struct channel *channel = arg;
+
+    channel->spec.on_request(channel->spec.arg, stream, head);
+}
+
+int channel_new(struct loop *loop, const struct channel_spec *spec, struct carrier *carrier,
+                struct channel **out, struct error *err)
+{
+    struct channel *channel = NEW(struct channel);
+
+    *channel = (struct channel){ .spec = *spec, .node_key = carrier_keys(carrier)->node };
+    text_copy(channel->id.text, sizeof channel->id.text, spec->id);
+    soon_init(&channel->pump, loop, on_pump, channel);
+    timer_init(&channel->timer, loop, on_timer, channel);
+    attach(channel, carrier);
+    channel->session = h2_session_new(&(struct h2_session_spec){
+        .on_request = spec->on_request ? on_request : NULL,
+        .on_output = schedule_pump,
+        .arg = channel,
+        .stream_window_bytes = spec->stream_window_bytes,
+    });
+    if (!channel->session) {
+        channel_free(channel, NULL);
+        return error_set(err, ERROR_UNAVAILABLE, "no memory for an HTTP/2 session");
+    }
+    *out = channel;
+    return 0;
+}
+
+void channel_free(struct channel *channel, const struct error *why)
+{
+    if (!channel)
+        return;
+    if (channel->carrier)
+        carrier_begin_frame(channel->carrier, FRAME_CLOSE, 0);
+    carrier_free(channel->carrier);
+    h2_session_free(channel->session, why);
+    soon_stop(&channel->pump);
+    timer_stop(&channel->timer);
+    buf_release(&channel->ledger.kept);
+    free(channel);
+}
+
+bool channel_is_resumable(const struct channel *channel, const char *id,
+                          const struct carrier *carrier)
+{
+    return channel && text_equal(channel->id.text, id) &&
+           text_equal(channel->node_key.text, carrier_keys(carrier)->node.text);
+}
+
+int channel_resume(struct channel *channel, struct carrier *carrier, uint64_t peer_received,
+                   struct error *err)
+{
+    attach(channel, carrier);
+    return ledger_rewind(&channel->ledger, peer_received, err);
+}
+
+const char *channel_id(const struct channel *channel)
+{
+    return channel->id.text;
+}
+
+uint64_t channel_received(const struct channel *channel)
+{
+    return channel->ledger.received;
+}
+
+bool channel_has_carrier(const struct channel *channel)
+{
+    return channel && channel->carrier;
+}
+
+struct h2_session *channel_session(const struct channel *channel)
+{
+    return channel->session;
+}

@@ -1,0 +1,45 @@
+/*
+ * An HTTP/2 session that outlives its carriers. When one is cut, the streams only pause; a new
+ * carrier from the same node key, within the window, takes them up at the very byte.
+ */
+#pragma once
+
+#include "modules/gateway/carrier.h"
+#include "runtime/http/h2.h"
+
+#define CHANNEL_ID_BYTES 16
+#define CHANNEL_RESUME_WINDOW_MS 60000
+#define CHANNEL_HEARTBEAT_MS 10000
+#define CHANNEL_SILENT_BEATS 3
+
+struct channel_spec {
+    const char *id;
+    size_t replay_max_bytes;
+    int32_t stream_window_bytes;
+    void *arg;
+    /* Set if the peer makes the requests. */
+    void (*on_request)(void *arg, struct h2_stream *stream, const struct h2_head *head);
+    /* The carrier is gone. If `fatal`, the channel is over too, and the owner must free it. */
+    void (*on_lost)(void *arg, const struct error *err, bool fatal);
+};
+
+struct channel;
+
+/* Takes the first carrier, even on failure. */
+int channel_new(struct loop *loop, const struct channel_spec *spec, struct carrier *carrier,
+                struct channel **out, struct error *err);
+/* Tells the peer, if it can, and closes every stream with `why`. Accepts NULL. */
+void channel_free(struct channel *channel, const struct error *why);
+
+/* Whether this carrier's holder may take up the channel with that id. Accepts NULLs. */
+bool channel_is_resumable(const struct channel *channel, const char *id,
+                          const struct carrier *carrier);
+/* Takes the carrier, in place of any other. After a failure the channel must be freed. */
+int channel_resume(struct channel *channel, struct carrier *carrier, uint64_t peer_received,
+                   struct error *err);
+
+const char *channel_id(const struct channel *channel);
+uint64_t channel_received(const struct channel *channel);
+/* Accepts NULL. */
+bool channel_has_carrier(const struct channel *channel);
+struct h2_session *channel_session(const struct channel *channel);

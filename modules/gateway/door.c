@@ -1,0 +1,187 @@
+#include "modules/gateway/door.h"
+
+#include "modules/gateway/link.h"
+#include "modules/gateway/pairing.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/text.h"
+#include "runtime/net/listener.h"
+#include "runtime/resource/peer.h"
+
+#define LOG_MODULE "gateway"
+#define REFUSALS_LOGGED_PER_MINUTE 10
+
+struct visitor {
+    TAILQ_ENTRY(visitor) link;
+    struct door *door;
+    struct address_text from;
+    struct carrier *carrier;
+    json_t *greeting;
+    struct timer deadline;
+    struct call redemption;
+};
+
+struct door {
+    struct node *node;
+    const struct map *links;
+    struct listener *listener;
+    TAILQ_HEAD(, visitor) visitors;
+    size_t count;
+    int64_t minute;
+    unsigned refusals_in_minute;
+};
+
+static void visitor_free(void *arg)
+{
+    struct visitor *visitor = arg;
+
+    TAILQ_REMOVE(&visitor->door->visitors, visitor, link);
+    visitor->door->count--;
+    carrier_free(visitor->carrier);
+    json_decref(visitor->greeting);
+    timer_stop(&visitor->deadline);
+    call_cancel(&visitor->redemption);
+    free(visitor);
+}
+
+static void log_refusal(const struct visitor *visitor, enum refusal refusal)
+{
+    struct door *door = visitor->door;
+    const char *claimed = json_get_text(visitor->greeting, "domain");
+    int64_t minute = clock_monotonic_ms() / MINUTE_MS;
+
+    if (door->minute != minute)
+        door->refusals_in_minute = 0;
+    door->minute = minute;
+
+    bool notable =
+        refusal != REFUSAL_BUSY && door->refusals_in_minute++ < REFUSALS_LOGGED_PER_MINUTE;
+    log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, TAGS(),
+              "refused %s, which claims to be \"%.63s\" with the key fingerprint %s: %s",
+              visitor->from.text, claimed ? claimed : "",
+              carrier_keys(visitor->carrier)->domain.text, refusal_name(refusal));
+}
+
+static void answer_and_close(struct visitor *visitor, enum refusal refusal)
+{
+    if (refusal != REFUSAL_NONE)
+        log_refusal(visitor, refusal);
+    carrier_send_greeting(visitor->carrier, answer_new(refusal));
+    visitor_free(visitor);
+}
+
+static void on_redeemed(void *arg, UNUSED json_t *result, const struct error *err)
+{
+    struct visitor *visitor = arg;
+
+    if (err && err->code != ERROR_CONFLICT)
+        log_error(TAGS(), "redeem an invitation: %s", err->message);
+    answer_and_close(visitor, err ? REFUSAL_BUSY : REFUSAL_NONE);
+}
+
+static enum refusal admit_guest(struct visitor *visitor)
+{
+    struct node *node = visitor->door->node;
+    struct txn txn = { 0 };
+    enum refusal refusal =
+        pairing_redeem(store_live(node->store), visitor->greeting,
+                       carrier_keys(visitor->carrier)->domain.text, clock_wall_ms(), &txn);
+
+    if (refusal == REFUSAL_NONE)
+        store_commit(node->store, &txn,
+                     call_begin(&visitor->redemption, node->loop, on_redeemed, visitor));
+    return refusal;
+}
+
+/* The name in the greeting only says which pinned key to compare with. */
+static enum refusal admit_peer(struct visitor *visitor)
+{
+    const char *domain = json_get_text(visitor->greeting, "domain");
+    const char *key = carrier_keys(visitor->carrier)->domain.text;
+    struct link *link = map_get(visitor->door->links, domain);
+
+    if (!peer_has_key(store_live(visitor->door->node->store), domain, key))
+        return REFUSAL_UNPAIRED;
+    if (!link || !text_equal(link_fingerprint(link), key))
+        return REFUSAL_BUSY; /* domainroute has not made its route yet */
+
+    enum refusal refusal = link_admit(link, visitor->carrier, visitor->greeting);
+    if (refusal == REFUSAL_NONE) {
+        visitor->carrier = NULL;
+        visitor_free(visitor);
+    }
+    return refusal;
+}
+
+static void on_close(void *arg, const struct error *err)
+{
+    struct visitor *visitor = arg;
+
+    log_debug(TAGS(), "dropped %s: %s", visitor->from.text, err->message);
+    visitor_free(visitor);
+}
+
+static void on_frame(void *arg, const struct frame *frame)
+{
+    struct visitor *visitor = arg;
+    enum refusal refusal = REFUSAL_MALFORMED;
+    struct error err;
+
+    if (!visitor->greeting && frame_read_greeting(frame, &visitor->greeting, &err) == 0)
+        refusal = greeting_check(visitor->greeting);
+    if (refusal == REFUSAL_NONE) {
+        const char *purpose = json_get_text(visitor->greeting, "purpose");
+
+        refusal = text_equal(purpose, PURPOSE_CHANNEL) ? admit_peer(visitor)
+                  : text_equal(purpose, PURPOSE_PAIR)  ? admit_guest(visitor)
+                                                       : REFUSAL_MALFORMED;
+    }
+    if (refusal != REFUSAL_NONE)
+        answer_and_close(visitor, refusal);
+}
+
+static void on_accept(void *arg, int fd, const struct address *from)
+{
+    static const struct carrier_events events = { .on_frame = on_frame, .on_close = on_close };
+    struct door *door = arg;
+    struct visitor *visitor = NEW(struct visitor);
+    struct error err;
+
+    /* A real peer is through in two round trips, so the oldest visitor is the least likely one. */
+    if (door->count == DOOR_MAX_VISITORS)
+        visitor_free(TAILQ_FIRST(&door->visitors));
+    *visitor = (struct visitor){ .door = door, .from = address_format(from) };
+    TAILQ_INSERT_TAIL(&door->visitors, visitor, link);
+    door->count++;
+    timer_init(&visitor->deadline, door->node->loop, visitor_free, visitor);
+    timer_start(&visitor->deadline, GREETING_TIMEOUT_MS);
+    if (carrier_new(door->node->loop, fd, door->node->identity, false, &visitor->carrier, &err) < 0)
+        on_close(visitor, &err);
+    else
+        carrier_listen(visitor->carrier, &events, visitor);
+}
+
+struct door *door_new(struct node *node, const struct map *links)
+{
+    struct door *door = NEW(struct door);
+
+    *door = (struct door){ .node = node, .links = links };
+    TAILQ_INIT(&door->visitors);
+    door->listener = listener_new(node->loop, node->ports[PORT_PEERS].fd, on_accept, door);
+    return door;
+}
+
+void door_free(struct door *door)
+{
+    for (struct visitor *visitor = TAILQ_FIRST(&door->visitors), *next; visitor; visitor = next) {
+        next = TAILQ_NEXT(visitor, link);
+        visitor_free(visitor);
+    }
+    listener_free(door->listener);
+    free(door);
+}
+
+bool door_is_open(const struct door *door)
+{
+    return listener_is_accepting(door->listener);
+}

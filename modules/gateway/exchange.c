@@ -1,0 +1,179 @@
+#include "modules/gateway/exchange.h"
+
+#include "runtime/base/alloc.h"
+#include "runtime/base/text.h"
+#include "runtime/service/peers.h"
+
+#define MESSAGE_PATH "/sotto/message"
+
+struct exchange {
+    struct exchanges *exchanges;
+    char *peer;
+    struct h2_stream *stream;
+    struct buf body;
+    struct timer deadline;
+    int status;          /* received, or sent */
+    struct reply *reply; /* when we asked */
+    size_t *served;      /* when the peer did */
+    struct call handling;
+};
+
+static void exchange_free(void *arg, const struct error *err)
+{
+    struct exchange *exchange = arg;
+
+    reply_error(exchange->reply, ERROR_UNAVAILABLE, "%s", err ? err->message : "no answer came");
+    if (exchange->served)
+        --*exchange->served;
+    call_cancel(&exchange->handling);
+    timer_stop(&exchange->deadline);
+    h2_stream_free(exchange->stream);
+    buf_release(&exchange->body);
+    free(exchange->peer);
+    free(exchange);
+}
+
+static void on_deadline(void *arg)
+{
+    exchange_free(arg, NULL);
+}
+
+static void on_data(void *arg, const uint8_t *bytes, size_t length)
+{
+    static const struct error too_large = { ERROR_LIMIT, "the peer's message is too large" };
+    struct exchange *exchange = arg;
+
+    if (length > PEER_MESSAGE_MAX_BYTES - exchange->body.length) {
+        exchange_free(exchange, &too_large);
+        return;
+    }
+    buf_append(&exchange->body, bytes, length);
+    h2_consume(exchange->stream, length);
+}
+
+static struct exchange *exchange_new(struct exchanges *exchanges, const char *peer,
+                                     struct h2_stream *stream,
+                                     const struct h2_stream_events *events)
+{
+    struct exchange *exchange = NEW(struct exchange);
+
+    *exchange =
+        (struct exchange){ .exchanges = exchanges, .peer = xstrdup(peer), .stream = stream };
+    h2_listen(stream, events, exchange);
+    timer_init(&exchange->deadline, exchanges->node->loop, on_deadline, exchange);
+    timer_start(&exchange->deadline, EXCHANGE_TIMEOUT_MS);
+    return exchange;
+}
+
+static void write_body(struct exchange *exchange, const json_t *body)
+{
+    AUTO(buf_release) struct buf text = { 0 };
+
+    if (body)
+        json_append(&text, body);
+    h2_write(exchange->stream, buf_data(&text), text.length);
+    h2_finish(exchange->stream);
+}
+
+static void on_status(void *arg, int status)
+{
+    struct exchange *exchange = arg;
+
+    exchange->status = status;
+}
+
+static void on_answer_end(void *arg)
+{
+    struct exchange *exchange = arg;
+    json_t *answer;
+    struct error err;
+
+    if (exchange->status != 200)
+        reply_error(MOVE(exchange->reply), ERROR_UNAVAILABLE, "the peer answered with status %d",
+                    exchange->status);
+    else if (json_parse(buf_data(&exchange->body), exchange->body.length, &answer, &err) < 0)
+        reply_fail(MOVE(exchange->reply), &err);
+    else
+        reply_send(MOVE(exchange->reply), answer);
+}
+
+void exchange_send(struct exchanges *exchanges, struct h2_session *session, const char *peer,
+                   const json_t *message, struct reply *reply)
+{
+    static const struct h2_stream_events events = { .on_response = on_status,
+                                                    .on_data = on_data,
+                                                    .on_end = on_answer_end,
+                                                    .on_close = exchange_free };
+    AUTO(memory_release) char *authority = xasprintf("interconn.%s.svc", peer);
+    struct h2_stream *stream;
+    struct error err;
+
+    if (h2_request(session, "POST", authority, MESSAGE_PATH, &stream, &err) < 0) {
+        reply_fail(reply, &err);
+        return;
+    }
+
+    struct exchange *exchange = exchange_new(exchanges, peer, stream, &events);
+    exchange->reply = reply;
+    write_body(exchange, message);
+}
+
+static void respond(struct exchange *exchange, int status, const json_t *body)
+{
+    h2_respond(exchange->stream, status);
+    write_body(exchange, body);
+}
+
+/* Our own errors stay here; the peer learns only that it should try again. */
+static void on_handled(void *arg, json_t *answer, const struct error *err)
+{
+    respond(arg, err ? 503 : 200, answer);
+}
+
+static void on_message_end(void *arg)
+{
+    struct exchange *exchange = arg;
+    struct node *node = exchange->exchanges->node;
+    AUTO(json_release) json_t *message = NULL;
+    struct error err;
+
+    if (exchange->status != 200)
+        respond(exchange, exchange->status, NULL);
+    else if (json_parse(buf_data(&exchange->body), exchange->body.length, &message, &err) < 0)
+        respond(exchange, 400, NULL);
+    else
+        peers_deliver(node->peers, exchange->peer, message,
+                      call_begin(&exchange->handling, node->loop, on_handled, exchange));
+    buf_release(&exchange->body);
+}
+
+void exchange_serve(struct exchanges *exchanges, const char *peer, struct h2_stream *stream,
+                    const struct h2_head *head)
+{
+    static const struct h2_stream_events events = { .on_data = on_data,
+                                                    .on_end = on_message_end,
+                                                    .on_close = exchange_free };
+    size_t *served = map_get(&exchanges->served, peer);
+
+    if (!served) {
+        served = NEW(size_t);
+        map_put(&exchanges->served, peer, served);
+    }
+    if (*served >= EXCHANGES_SERVED_MAX) {
+        h2_stream_free(stream);
+        return;
+    }
+
+    struct exchange *exchange = exchange_new(exchanges, peer, stream, &events);
+    bool known = text_equal(head->method, "POST") && text_equal(head->path, MESSAGE_PATH);
+    exchange->status = known ? 200 : 404;
+    exchange->served = served;
+    ++*served;
+}
+
+void exchanges_release(struct exchanges *exchanges)
+{
+    MAP_FOREACH(entry, &exchanges->served)
+        free(entry->value);
+    map_release(&exchanges->served);
+}

@@ -1,0 +1,26 @@
+/*
+ * One message and its answer, as JSON on one stream of the control lane. An exchange lives as long
+ * as its stream, so closing a link ends all of its exchanges.
+ */
+#pragma once
+
+#include "runtime/base/map.h"
+#include "runtime/http/h2.h"
+#include "runtime/module/node.h"
+
+#define EXCHANGE_TIMEOUT_MS 30000
+/* Messages from one peer that are being handled; it is told to send any more again later. */
+#define EXCHANGES_SERVED_MAX 32
+
+struct exchanges {
+    struct node *node;
+    struct map served; /* domain to a count */
+};
+
+void exchanges_release(struct exchanges *exchanges);
+
+void exchange_send(struct exchanges *exchanges, struct h2_session *session, const char *peer,
+                   const json_t *message, struct reply *reply);
+/* Takes the stream. */
+void exchange_serve(struct exchanges *exchanges, const char *peer, struct h2_stream *stream,
+                    const struct h2_head *head);

@@ -1,0 +1,134 @@
+/* Every byte between domains. It keeps one link for each route that domainroute has made. */
+#include "modules/gateway/door.h"
+#include "modules/gateway/exchange.h"
+#include "modules/gateway/join.h"
+#include "modules/gateway/tunnel.h"
+#include "modules/modules.h"
+#include "runtime/base/alloc.h"
+#include "runtime/resource/kinds.h"
+#include "runtime/resource/peer.h"
+#include "runtime/service/peers.h"
+
+struct gateway {
+    struct gateway_service service; /* first, so that one pointer is both */
+    struct node *node;
+    struct map links;
+    struct store_watch routes;
+    struct door *door;
+    struct joins joins;
+    struct exchanges exchanges;
+    struct tunnels tunnels;
+};
+
+static void on_request(void *arg, const char *peer, enum lane lane, struct h2_stream *stream,
+                       const struct h2_head *head)
+{
+    struct gateway *gateway = arg;
+
+    if (lane == LANE_CONTROL)
+        exchange_serve(&gateway->exchanges, peer, stream, head);
+    else
+        tunnel_serve(&gateway->tunnels, peer, stream, head);
+}
+
+/* A removed peer loses its link at once, even while the controllers are away. */
+static void follow_route(struct gateway *gateway, const char *peer)
+{
+    const struct docs *live = store_live(gateway->node->store);
+    json_t *route = docs_body(live, KIND_ROUTE, peer);
+    const char *fingerprint = json_get_text(route, "fingerprint");
+    bool wanted = peer_has_key(live, peer, fingerprint);
+    struct link *link = map_get(&gateway->links, peer);
+
+    if (link && !(wanted && text_equal(link_fingerprint(link), fingerprint))) {
+        map_remove(&gateway->links, peer);
+        link_free(MOVE(link));
+    }
+    if (wanted && !link) {
+        link = link_new(gateway->node, peer, fingerprint, on_request, gateway);
+        map_put(&gateway->links, peer, link);
+    }
+    if (link)
+        link_set_address(link, json_get_text(route, "address"));
+}
+
+static void on_change(void *arg, const json_t *records)
+{
+    JSON_FOREACH(record, records) {
+        struct doc doc = doc_of(record);
+
+        if (text_equal(doc.kind, KIND_ROUTE) || text_equal(doc.kind, KIND_PEER))
+            follow_route(arg, doc.id);
+    }
+}
+
+static void send_message(void *arg, const char *peer, json_t *message, struct reply *reply)
+{
+    struct gateway *gateway = arg;
+    struct h2_session *session = link_session(map_get(&gateway->links, peer), LANE_CONTROL);
+
+    if (session)
+        exchange_send(&gateway->exchanges, session, peer, message, reply);
+    else
+        reply_error(reply, ERROR_UNAVAILABLE, "the link is down");
+}
+
+static void join(struct gateway_service *service, const char *invitation, struct reply *reply)
+{
+    struct gateway *gateway = (struct gateway *)service;
+
+    join_start(&gateway->joins, gateway->node, invitation, reply);
+}
+
+static struct tunnel *open_tunnel(struct gateway_service *service, const struct tunnel_spec *spec,
+                                  int fd)
+{
+    return tunnel_open(&((struct gateway *)service)->tunnels, spec, fd);
+}
+
+static void destroy(void *arg)
+{
+    struct gateway *gateway = arg;
+
+    gateway->node->gateway = NULL;
+    peers_set_sender(gateway->node->peers, NULL, NULL);
+    store_watch_stop(&gateway->routes);
+    door_free(gateway->door);
+    joins_cancel(&gateway->joins);
+    tunnels_release(&gateway->tunnels);
+    MAP_FOREACH(entry, &gateway->links)
+        link_free(entry->value);
+    map_release(&gateway->links);
+    exchanges_release(&gateway->exchanges);
+    free(gateway);
+}
+
+static int start(struct node *node, void **out_self, UNUSED struct error *err)
+{
+    struct gateway *gateway = NEW(struct gateway);
+
+    *gateway = (struct gateway){
+        .service = { .join = join, .tunnel_open = open_tunnel, .tunnel_close = tunnel_close },
+        .node = node,
+        .door = door_new(node, &gateway->links),
+        .exchanges = { .node = node },
+        .tunnels = { .loop = node->loop, .links = &gateway->links },
+    };
+    node_on_destroy(node, "gateway", destroy, gateway);
+    DOCS_FOREACH(route, docs_of_kind(store_live(node->store), KIND_ROUTE))
+        follow_route(gateway, route->id);
+    store_watch_start(&gateway->routes, node->store, on_change, gateway);
+    peers_set_sender(node->peers, send_message, gateway);
+    node->gateway = &gateway->service;
+    *out_self = gateway;
+    return 0;
+}
+
+static const char *check(void *self)
+{
+    const struct gateway *gateway = self;
+
+    return door_is_open(gateway->door) ? NULL : "cannot accept connections from peers";
+}
+
+const struct module_type gateway_module = { start, check };

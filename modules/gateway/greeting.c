@@ -1,0 +1,69 @@
+#include "modules/gateway/greeting.h"
+
+#include "runtime/base/text.h"
+
+static const struct {
+    const char *name, *advice;
+} refusals[REFUSAL_COUNT] = {
+    [REFUSAL_MALFORMED] = { "malformed", "it did not understand our greeting" },
+    [REFUSAL_VERSION] = { "version",
+                          "it shares no protocol version with us; upgrade the older node" },
+    [REFUSAL_BUSY] = { "busy", "it is not ready for us yet" },
+    [REFUSAL_UNPAIRED] = { "unpaired", "our key is not paired with it; ask for an invitation" },
+    [REFUSAL_KEY_CHANGED] = { "key_changed", "it has paired our domain name with another key; its "
+                                             "owner must run `sotto peer rm` first" },
+    [REFUSAL_INVITATION_UNKNOWN] = { "invitation_unknown",
+                                     "it does not know this invitation; ask for a new one" },
+    [REFUSAL_INVITATION_USED] = { "invitation_used",
+                                  "the invitation has been used already; ask for a new one" },
+    [REFUSAL_INVITATION_EXPIRED] = { "invitation_expired",
+                                     "the invitation has expired; ask for a new one" },
+    [REFUSAL_INVITATION_OTHER_GUEST] = { "invitation_other_guest",
+                                         "the invitation is for another domain" },
+};
+
+const char *refusal_name(enum refusal refusal)
+{
+    return refusals[refusal].name;
+}
+
+json_t *greeting_new(const char *purpose, const char *domain)
+{
+    return json_pack("{s[i] ss ss}", "versions", PROTOCOL_VERSION, "purpose", purpose, "domain",
+                     domain);
+}
+
+int answer_check(const json_t *answer, struct error *err)
+{
+    const char *refused = json_get_text(answer, "refused");
+
+    for (enum refusal refusal = REFUSAL_MALFORMED; refusal < REFUSAL_COUNT; refusal++)
+        if (text_equal(refused, refusals[refusal].name))
+            return error_set(err, refusal == REFUSAL_BUSY ? ERROR_UNAVAILABLE : ERROR_REFUSED,
+                             "refused: %s", refusals[refusal].advice);
+    if (refused)
+        return error_set(err, ERROR_REFUSED,
+                         "refused, for a reason that this release does not know");
+    if (json_get_int(answer, "version") != PROTOCOL_VERSION)
+        return error_set(err, ERROR_REFUSED, "it chose a protocol version that we did not offer");
+    return 0;
+}
+
+enum refusal greeting_check(const json_t *greeting)
+{
+    struct error ignored;
+
+    JSON_FOREACH(version, json_object_get(greeting, "versions"))
+        if (json_integer_value(version) == PROTOCOL_VERSION)
+            return name_check_domain(json_get_text(greeting, "domain"), &ignored) < 0
+                       ? REFUSAL_MALFORMED
+                       : REFUSAL_NONE;
+    return REFUSAL_VERSION;
+}
+
+json_t *answer_new(enum refusal refusal)
+{
+    if (refusal == REFUSAL_NONE)
+        return json_pack("{si}", "version", PROTOCOL_VERSION);
+    return json_pack("{ss s[i]}", "refused", refusal_name(refusal), "versions", PROTOCOL_VERSION);
+}

@@ -1,0 +1,37 @@
+/*
+ * Everything between us and one peer: a control lane and a bulk lane, so that engines' traffic
+ * cannot hold up job messages, each with a channel for our requests and one for the peer's. The
+ * side that has the other's address dials all four.
+ */
+#pragma once
+
+#include "modules/gateway/channel.h"
+#include "modules/gateway/greeting.h"
+#include "runtime/module/node.h"
+
+enum lane {
+    LANE_CONTROL,
+    LANE_BULK,
+    LANE_COUNT
+};
+
+/* Takes the stream. */
+typedef void link_request_fn(void *arg, const char *peer, enum lane lane, struct h2_stream *stream,
+                             const struct h2_head *head);
+
+struct link;
+
+struct link *link_new(struct node *node, const char *peer, const char *fingerprint,
+                      link_request_fn *on_request, void *arg);
+/* Ends every stream at once. Accepts NULL. */
+void link_free(struct link *link);
+
+const char *link_fingerprint(const struct link *link);
+/* NULL: wait to be dialed. */
+void link_set_address(struct link *link, const char *address);
+
+/* For a carrier with the peer's key. Answers and takes it, unless it returns a refusal. */
+enum refusal link_admit(struct link *link, struct carrier *carrier, const json_t *greeting);
+
+/* Where our requests go; NULL while that channel has no carrier. Accepts NULL. */
+struct h2_session *link_session(const struct link *link, enum lane lane);

@@ -1,0 +1,26 @@
+/*
+ * Joins a local engine's socket to its partner's, through a CONNECT stream on the bulk lane. Flow
+ * control runs from socket to socket, so a slow reader slows the writer at the other party.
+ */
+#pragma once
+
+#include "modules/gateway/link.h"
+#include "runtime/base/map.h"
+#include "runtime/service/gateway.h"
+
+struct tunnels {
+    struct loop *loop;
+    const struct map *links; /* domain to struct link */
+    struct map awaiting;     /* "PEER AUTHORITY" to a tunnel that the peer has yet to dial */
+    LIST_HEAD(, tunnel) all;
+};
+
+void tunnels_release(struct tunnels *tunnels);
+
+/* As struct gateway_service describes them. */
+struct tunnel *tunnel_open(struct tunnels *tunnels, const struct tunnel_spec *spec, int fd);
+void tunnel_close(struct tunnel *tunnel, bool drain);
+
+/* Takes the stream. Only the peer that a tunnel was opened for can reach it. */
+void tunnel_serve(struct tunnels *tunnels, const char *peer, struct h2_stream *stream,
+                  const struct h2_head *head);
