@@ -1,0 +1,85 @@
+#include "modules/controller/job_round.h"
+
+#include "modules/controller/lifecycle.h"
+#include "modules/controller/party.h"
+#include "runtime/resource/job_message.h"
+#include "runtime/resource/job_waits.h"
+
+#define LOG_MODULE "controller"
+
+static void note_state(struct round *round, const json_t *job)
+{
+    AUTO(buf_release) struct buf text = { 0 };
+    bool failed = json_object_get(job, "failure") != NULL;
+
+    job_describe(job, &text);
+    round_note(round, failed ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, TAGS(.job = job_id(job)), "%s",
+               buf_text(&text));
+}
+
+/* The others hear of a job only once our own checks have passed. */
+static void announce(struct round *round, json_t *job, const json_t *before)
+{
+    bool announced = json_get_int(before, "sequence") > 0;
+    bool checked = consent_of(job_report(round->live, job, round->domain)) == CONSENT_GIVEN;
+
+    if (announced ? json_equal(job, before) : !checked || job_has_ended(job))
+        return;
+    json_set_int(job, "sequence", json_get_int(before, "sequence") + 1);
+    JSON_FOREACH(party, json_object_get(job, "parties"))
+        if (!text_equal(json_string_value(party), round->domain))
+            txn_post(&round->txn, job, json_string_value(party), job_to_message(job));
+}
+
+/* Only the initiator ends a job, unless it is gone for good. */
+static void give_up_on_initiator(struct round *round, json_t *job)
+{
+    const char *initiator = job_initiator(job);
+    int64_t down_ms = link_down_since_ms(round->live, initiator);
+
+    if (!job_party_is_paired(round->live, job, initiator))
+        lifecycle_end(round, job, JOB_ON_FAILURE, initiator, NULL, CAUSE_UNPAIRED, NULL);
+    else if (down_ms && round_is_past(round, down_ms + APPROVAL_TIMEOUT_MS))
+        lifecycle_end(round, job, JOB_ON_FAILURE, initiator, NULL, CAUSE_UNREACHABLE, NULL);
+}
+
+/* Once a job has ended and our engines have too, it leaves memory. Undelivered messages stay. */
+static void archive(struct round *round, const struct doc *job)
+{
+    static const char *const parts[] = { KIND_ORDER, KIND_CONSENT, KIND_REPORT, KIND_ASSIGNMENT };
+
+    DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job->id))
+        if (!work_has_ended(work_state_of(assignment->body)))
+            return;
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        DOCS_FOREACH(part, docs_of_parent(round->live, parts[i], round->key))
+            txn_archive(&round->txn, part);
+    txn_archive(&round->txn, job);
+}
+
+void job_round_decide(struct round *round)
+{
+    const struct doc *stored = docs_get(round->live, KIND_JOB, round->key);
+
+    if (!stored)
+        return;
+
+    AUTO(json_release) json_t *job = job_copy(stored->body);
+    bool initiates = text_equal(job_initiator(job), round->domain);
+    if (initiates) {
+        lifecycle_advance(round, job);
+        announce(round, job, stored->body);
+    } else {
+        give_up_on_initiator(round, job);
+    }
+    if (job_state_of(job) != job_state_of(stored->body))
+        note_state(round, job);
+    txn_ensure(&round->txn, round->live, KIND_JOB, stored->id, stored->parent, json_incref(job));
+
+    party_direct(round, job);
+    const json_t *report = party_report(round, job);
+    if (report && !initiates && !job_has_ended(job))
+        txn_post(&round->txn, job, job_initiator(job), report_to_message(job, report));
+    if (txn_is_empty(&round->txn) && job_has_ended(job))
+        archive(round, stored);
+}

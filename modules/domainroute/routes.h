@@ -1,0 +1,17 @@
+/* domainroute's decisions. */
+#pragma once
+
+#include "runtime/base/clock.h"
+#include "runtime/store/round.h"
+
+/* An invitation is kept this long past its expiry, so that a late guest is told why it failed. */
+#define INVITATION_KEPT_MS (7 * DAY_MS)
+
+/*
+ * Keeps the route of the peer that is the round's key in step with its pairing, and records the
+ * health of its link. `problem` is "" while the link is up.
+ */
+void route_decide(struct round *round, const char *problem);
+
+/* The round's key is the invitation's id. */
+void invitation_decide(struct round *round);

@@ -1,0 +1,127 @@
+#include "modules/interconn/inbox.h"
+
+#include "modules/interconn/inbound.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/list.h"
+#include "runtime/base/text.h"
+#include "runtime/service/peers.h"
+
+#define LOG_MODULE "interconn"
+/* A conflict is our own controller at work on the same job. Past this, the peer sends again. */
+#define MAX_TRIES 8
+
+struct arrival {
+    LIST_ENTRY(arrival) link;
+    struct node *node;
+    char *peer;
+    json_t *message, *notes;
+    struct reply *reply;
+    struct call call;
+    unsigned tries;
+};
+
+struct inbox {
+    struct node *node;
+    LIST_HEAD(, arrival) arrivals;
+};
+
+static void arrival_free(struct arrival *arrival)
+{
+    reply_error(arrival->reply, ERROR_UNAVAILABLE, "the message was not stored");
+    LIST_REMOVE(arrival, link);
+    call_cancel(&arrival->call);
+    json_decref(arrival->message);
+    json_decref(arrival->notes);
+    free(arrival->peer);
+    free(arrival);
+}
+
+static void consider(struct arrival *arrival);
+
+static void on_committed(void *arg, UNUSED json_t *result, const struct error *err)
+{
+    struct arrival *arrival = arg;
+
+    if (err && err->code == ERROR_CONFLICT && arrival->tries < MAX_TRIES) {
+        consider(arrival);
+        return;
+    }
+    if (err) {
+        log_warn(TAGS(.peer = arrival->peer), "store a message: %s", err->message);
+    } else {
+        round_log_notes(arrival->notes);
+        reply_send(MOVE(arrival->reply), json_object());
+    }
+    arrival_free(arrival);
+}
+
+static void on_found(void *arg, json_t *records, const struct error *err)
+{
+    struct arrival *arrival = arg;
+    struct node *node = arrival->node;
+    AUTO(docs_release) struct docs found = { 0 };
+    AUTO(round_release) struct round round = node_round(node, arrival->peer, &found);
+    struct error why;
+
+    if (err) {
+        on_committed(arrival, NULL, err);
+        return;
+    }
+    docs_put_all(&found, records);
+
+    enum cause refusal = inbound_decide(&round, arrival->message, &why);
+    if (refusal != CAUSE_NONE) {
+        const char *job = json_get_text(arrival->message, "job");
+
+        log_warn(TAGS(.job = name_is_valid(job) ? job : NULL, .peer = arrival->peer),
+                 "refused a message: %s", why.message);
+        reply_send(MOVE(arrival->reply), json_pack("{ss}", "refused", cause_name(refusal)));
+        arrival_free(arrival);
+        return;
+    }
+    json_decref(arrival->notes);
+    arrival->notes = MOVE(round.notes);
+    store_commit(node->store, &round.txn,
+                 call_begin(&arrival->call, node->loop, on_committed, arrival));
+}
+
+static void consider(struct arrival *arrival)
+{
+    struct query query = { 0 };
+
+    arrival->tries++;
+    inbound_gather(arrival->message, &query);
+    store_query(arrival->node->store, &query,
+                call_begin(&arrival->call, arrival->node->loop, on_found, arrival));
+}
+
+static void on_message(void *arg, const char *peer, json_t *message, struct reply *reply)
+{
+    struct inbox *inbox = arg;
+    struct arrival *arrival = NEW(struct arrival);
+
+    *arrival = (struct arrival){
+        .node = inbox->node, .peer = xstrdup(peer), .message = json_incref(message), .reply = reply
+    };
+    LIST_INSERT_HEAD(&inbox->arrivals, arrival, link);
+    consider(arrival);
+}
+
+struct inbox *inbox_new(struct node *node)
+{
+    struct inbox *inbox = NEW(struct inbox);
+
+    inbox->node = node;
+    peers_set_receiver(node->peers, on_message, inbox);
+    return inbox;
+}
+
+void inbox_free(void *arg)
+{
+    struct inbox *inbox = arg;
+
+    peers_set_receiver(inbox->node->peers, NULL, NULL);
+    LIST_FOREACH_REMOVABLE(arrival, &inbox->arrivals, link)
+        arrival_free(arrival);
+    free(inbox);
+}

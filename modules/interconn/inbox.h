@@ -1,0 +1,10 @@
+/* Takes in peers' messages. One is acknowledged only when what it says is on disk. */
+#pragma once
+
+#include "runtime/module/node.h"
+
+struct inbox;
+
+struct inbox *inbox_new(struct node *node);
+/* A destroy_fn. */
+void inbox_free(void *arg);
