@@ -1,0 +1,145 @@
+#include "modules/api/routes.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
+#include "runtime/csv/table_scan.h"
+#include "runtime/resource/app.h"
+#include "runtime/resource/kinds.h"
+#include "runtime/resource/peer.h"
+#include "runtime/resource/table.h"
+
+#define GRANT_ID_BYTES 6
+
+int gather_table_and_grants(const json_t *params, struct query *query, struct error *err)
+{
+    if (gather_table(params, query, err) < 0)
+        return -1;
+    query_list(query, KIND_GRANT, json_get_text(params, "table"), 0, QUERY_MAX_DOCS);
+    return 0;
+}
+
+int gather_grants(const json_t *params, struct query *query, struct error *err)
+{
+    api_gather_page(params, KIND_GRANT, json_get_text(params, "table"), query);
+    return json_object_get(params, "table") ? gather_table(params, query, err) : 0;
+}
+
+int gather_grant(const json_t *params, struct query *query, struct error *err)
+{
+    const char *id;
+
+    if (api_name(params, "grant", &id, err) < 0)
+        return -1;
+    query_get(query, KIND_GRANT, id);
+    return 0;
+}
+
+static json_t *describe(const char *id, const char *table, const json_t *body)
+{
+    json_t *grant = json_pack("{ss ss}", "grant", id, "table", table);
+
+    json_object_update(grant, (json_t *)body);
+    json_object_del(grant, "table_uid");
+    return grant;
+}
+
+/* A restriction that we cannot read is an error: dropping it would grant more than was meant. */
+static int read_columns(const json_t *params, const struct doc *table, json_t *grant,
+                        struct error *err)
+{
+    json_t *wanted = json_object_get(params, "columns"), *columns = json_array();
+    json_t *all = json_object_get(table->body, "columns");
+    size_t position;
+
+    json_object_set_new(grant, "columns", columns);
+    if (wanted && json_array_size(wanted) == 0)
+        return error_set(err, ERROR_INVALID, "columns must list a column; leave it out for all");
+    JSON_FOREACH(column, wanted) {
+        if (!json_is_string(column))
+            return error_set(err, ERROR_INVALID, "columns must hold names");
+        if (table_find_column(all, json_string_value(column), &position, err) < 0)
+            return error_prefix(err, "table %s", table->id);
+        if (!json_has_text(columns, json_string_value(json_array_get(all, position))))
+            json_array_append(columns, json_array_get(all, position));
+    }
+    return 0;
+}
+
+static int read_limit(const json_t *params, const char *key, int64_t min, json_t *grant,
+                      struct error *err)
+{
+    if (!json_object_get(params, key))
+        return 0;
+    if (json_get_int(params, key) < min)
+        return error_set(err, ERROR_INVALID, "%s must be a whole number%s", key,
+                         min > 1 ? ", and in the future" : " above 0");
+    json_set_int(grant, key, json_get_int(params, key));
+    return 0;
+}
+
+int route_grant_create(struct api_request *request, struct error *err)
+{
+    static const char *const keys[] = { "table",    "to",         "app", "columns",
+                                        "max_uses", "expires_ms", NULL };
+    const json_t *params = request->params;
+    const char *to, *app, *fingerprint;
+    const struct doc *table;
+    json_int_t now_ms = clock_wall_ms();
+
+    if (json_check_keys(params, keys, err) < 0 || api_name(params, "to", &to, err) < 0 ||
+        api_name(params, "app", &app, err) < 0 ||
+        table_find(&request->found, json_get_text(params, "table"), &table, err) < 0 ||
+        peer_fingerprint(store_live(request->node->store), to, &fingerprint, err) < 0)
+        return -1;
+    if (!app_find(app))
+        return error_set(err, ERROR_NOT_FOUND, "there is no app %s; psi is built in", app);
+    if (docs_of_kind(&request->found, KIND_GRANT)->count >= TABLE_MAX_GRANTS)
+        return error_set(err, ERROR_LIMIT, "table %s has %d grants; revoke some", table->id,
+                         TABLE_MAX_GRANTS);
+
+    AUTO(json_release)
+    json_t *grant = json_pack("{ss ss ss ss si sI sO}", "to", to, "fingerprint", fingerprint, "app",
+                              app, "reveal", "self", "uses", 0, "granted_ms", now_ms, "table_uid",
+                              json_object_get(table->body, "uid"));
+    if (read_columns(params, table, grant, err) < 0 ||
+        read_limit(params, "max_uses", 1, grant, err) < 0 ||
+        read_limit(params, "expires_ms", now_ms, grant, err) < 0)
+        return -1;
+
+    AUTO(memory_release) char *id = xasprintf("grant-%s", hex_random(GRANT_ID_BYTES).text);
+    struct txn txn = { 0 };
+    txn_require(&txn, &request->found, KIND_TABLE, table->id);
+    txn_create(&txn, KIND_GRANT, id, table->id, DOC_ARCHIVED, json_incref(grant));
+    api_commit(request, &txn, describe(id, table->id, grant), "%s lets %s use table %s with app %s",
+               id, to, table->id, app);
+    return 0;
+}
+
+int route_grant_list(struct api_request *request, struct error *err)
+{
+    const struct map *page = docs_of_kind(&request->found, KIND_GRANT);
+    const char *name = json_get_text(request->params, "table");
+    const struct doc *table;
+
+    if (name && table_find(&request->found, name, &table, err) < 0)
+        return -1;
+
+    json_t *items = json_array();
+    DOCS_FOREACH(grant, page)
+        json_array_append_new(items, describe(grant->id, grant->parent, grant->body));
+    api_succeed(request, api_page(items, page));
+    return 0;
+}
+
+int route_grant_revoke(struct api_request *request, struct error *err)
+{
+    const char *id = json_get_text(request->params, "grant");
+    const struct doc *grant = docs_get(&request->found, KIND_GRANT, id);
+    struct txn txn = { 0 };
+
+    if (!grant)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "there is no grant %s; `sotto data grants` lists them", id);
+    txn_delete(&txn, grant);
+    api_commit(request, &txn, NULL, "revoked %s", id);
+    return 0;
+}

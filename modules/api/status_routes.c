@@ -1,0 +1,50 @@
+#include "modules/api/routes.h"
+#include "runtime/module/manager.h"
+#include "runtime/resource/job.h"
+#include "runtime/tls/identity.h"
+
+static json_t *describe_ports(const struct node *node)
+{
+    json_t *ports = json_object();
+
+    for (enum port port = 0; port < PORT_COUNT; port++)
+        if (node->ports[port].fd >= 0)
+            json_set_text(ports, port_name(port), address_format(&node->ports[port].address).text);
+    return ports;
+}
+
+static json_t *describe_capacity(const struct node *node)
+{
+    json_int_t used = 0;
+
+    DOCS_FOREACH(assignment, docs_of_kind(store_live(node->store), KIND_ASSIGNMENT))
+        used += work_holds_room(work_state_of(assignment->body));
+    return json_pack("{sI sI}", "replicas", (json_int_t)node->config->max_replicas, "replicas_used",
+                     used);
+}
+
+int route_health(struct api_request *request, UNUSED struct error *err)
+{
+    api_succeed(request, json_pack("{sb}", "ready", manager_is_ready(request->node->manager)));
+    return 0;
+}
+
+int route_status(struct api_request *request, UNUSED struct error *err)
+{
+    struct node *node = request->node;
+    json_t *modules = manager_describe(node->manager);
+    json_t *controllers = node->controllers.in_child
+                              ? json_pack("{si si}", "pid", (int)node->controllers.pid, "restarts",
+                                          (int)node->controllers.restarts)
+                              : json_null();
+
+    api_succeed(request,
+                json_pack("{ss ss si sb ss ss so so so so so*}", "domain", node->config->domain,
+                          "mode", mode_name(node->config->mode), "pid", (int)getpid(), "ready",
+                          manager_is_ready(node->manager), "version", SOTTO_VERSION, "fingerprint",
+                          identity_fingerprint(node->identity), "ports", describe_ports(node),
+                          "modules", modules, "controllers", controllers, "peers",
+                          peers_describe(node), "capacity",
+                          node->datamesh ? describe_capacity(node) : NULL));
+    return 0;
+}

@@ -1,0 +1,121 @@
+/* Streams a request's body into a draft, and publishes that as a table if the body ends whole. */
+#include "modules/api/file_piece.h"
+#include "modules/api/routes.h"
+#include "runtime/base/alloc.h"
+#include "runtime/resource/table.h"
+#include "runtime/service/datamesh.h"
+
+struct upload {
+    struct datamesh_service *datamesh;
+    struct draft *draft;
+    int fd;
+    int64_t total;
+    struct work *writing;
+};
+
+static void upload_free(void *arg)
+{
+    struct upload *upload = arg;
+
+    work_abandon(upload->writing);
+    fd_release(&upload->fd);
+    if (upload->draft)
+        upload->datamesh->draft_discard(upload->draft);
+    free(upload);
+}
+
+static void on_published(void *arg, json_t *table, const struct error *err)
+{
+    struct api_request *request = arg;
+
+    if (err)
+        api_fail(request, err);
+    else
+        api_succeed(request, table_describe(json_get_text(request->params, "table"), table));
+}
+
+static void publish(struct api_request *request, struct upload *upload)
+{
+    const json_t *params = request->params;
+    struct publication publication = {
+        .source = json_get_text_or(params, "source", json_get_text(params, "table")),
+        .replace = json_get_bool(params, "replace"),
+    };
+
+    upload->datamesh->draft_publish(
+        MOVE(upload->draft), &publication,
+        call_begin(&request->call, request->node->loop, on_published, request));
+}
+
+static void on_written(void *arg, void *data, const struct error *err);
+
+/* One piece is written while the next arrives; the client waits if that one fills up first. */
+static void advance(struct api_request *request)
+{
+    struct upload *upload = request->state;
+    struct buf *body = &request->body;
+    struct error err;
+
+    if (upload->total + (int64_t)body->length > TABLE_MAX_BYTES) {
+        error_set(&err, ERROR_LIMIT, "the table is larger than %d GiB",
+                  (int)(TABLE_MAX_BYTES >> 30));
+        api_fail(request, &err);
+        return;
+    }
+    if (!upload->writing && body->length >= (request->body_ended ? 1 : FILE_PIECE_BYTES)) {
+        upload->total += (int64_t)body->length;
+        upload->writing =
+            file_piece_write(request->node->loop, upload->fd, body, on_written, request);
+    } else if (!upload->writing && request->body_ended) {
+        publish(request, upload);
+    }
+    http_pause(request->http, body->length >= FILE_PIECE_BYTES);
+}
+
+static void on_written(void *arg, UNUSED void *data, const struct error *err)
+{
+    struct api_request *request = arg;
+    struct upload *upload = request->state;
+
+    upload->writing = NULL;
+    if (err)
+        api_fail(request, err);
+    else
+        advance(request);
+}
+
+static void on_body(void *arg, const uint8_t *bytes, size_t length)
+{
+    struct api_request *request = arg;
+
+    buf_append(&request->body, bytes, length);
+    advance(request);
+}
+
+static void on_body_end(void *arg)
+{
+    struct api_request *request = arg;
+
+    request->body_ended = true;
+    advance(request);
+}
+
+int route_data_upload(struct api_request *request, struct error *err)
+{
+    static const struct http_events events = { .on_body = on_body,
+                                               .on_body_end = on_body_end,
+                                               .on_abort = api_request_free };
+    const char *name = json_get_text(request->params, "table");
+    struct upload *upload = NEW(struct upload);
+
+    *upload = (struct upload){ .datamesh = request->node->datamesh, .fd = -1 };
+    request->state = upload;
+    request->free_state = upload_free;
+    if (table_check_free(&request->found, name, json_get_bool(request->params, "replace"), err) <
+            0 ||
+        upload->datamesh->draft_open(upload->datamesh, name, &upload->draft, &upload->fd, err) < 0)
+        return -1;
+    http_listen(request->http, &events, request);
+    advance(request);
+    return 0;
+}

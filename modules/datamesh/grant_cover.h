@@ -1,0 +1,13 @@
+/* Matching a partner's job with the owner's grants, which the round has found. */
+#pragma once
+
+#include "runtime/store/round.h"
+
+/*
+ * The uses that the job would spend, as an object from grant id to count; NULL unless it reads a
+ * table here and every input is covered. Each input of each task is a use of its own, so that one
+ * job cannot run many queries for the price of one.
+ */
+json_t *grants_cover(const struct round *round, const json_t *job);
+/* Counts the uses. The transaction fails if a grant has been spent or revoked meanwhile. */
+void grants_spend(struct round *round, const json_t *uses);

@@ -1,0 +1,228 @@
+#include "modules/datamesh/tables.h"
+
+#include <fcntl.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/fs.h"
+#include "runtime/base/list.h"
+#include "runtime/csv/table_scan.h"
+#include "runtime/loop/work.h"
+#include "runtime/resource/kinds.h"
+#include "runtime/resource/table.h"
+
+#define LOG_MODULE "datamesh"
+#define TABLE_UID_BYTES 16
+
+/* A change to one table. A removal is a draft without a file. */
+struct draft {
+    LIST_ENTRY(draft) link;
+    struct tables *tables;
+    char *table;
+    char *file, *old_file; /* both are settled at the end, whatever the outcome */
+    int fd;
+    bool replace;
+    json_t *body;
+    struct reply *reply;
+    struct work *sealing;
+    struct call call;
+};
+
+struct sealing {
+    int fd;
+    char *source, *folder;
+    json_t *facts;
+};
+
+static void draft_free(struct draft *draft)
+{
+    reply_error(draft->reply, ERROR_UNAVAILABLE, "the node is stopping");
+    if (draft->file)
+        storage_settle(draft->tables->storage, draft->file);
+    if (draft->old_file)
+        storage_settle(draft->tables->storage, draft->old_file);
+    LIST_REMOVE(draft, link);
+    work_abandon(draft->sealing);
+    call_cancel(&draft->call);
+    fd_release(&draft->fd);
+    json_decref(draft->body);
+    free(draft->table);
+    free(draft->file);
+    free(draft->old_file);
+    free(draft);
+}
+
+static struct draft *draft_new(struct datamesh_service *service, const char *table)
+{
+    struct draft *draft = NEW(struct draft);
+
+    *draft =
+        (struct draft){ .tables = (struct tables *)service, .table = xstrdup(table), .fd = -1 };
+    LIST_INSERT_HEAD(&draft->tables->drafts, draft, link);
+    return draft;
+}
+
+static void on_finished(void *arg, UNUSED json_t *result, const struct error *err)
+{
+    struct draft *draft = arg;
+
+    if (!err)
+        log_info(TAGS(.job = json_get_text(draft->body, "job")), "%s table %s",
+                 !draft->file      ? "removed"
+                 : draft->old_file ? "replaced"
+                                   : "added",
+                 draft->table);
+    reply_forward(MOVE(draft->reply), draft->body, err);
+    draft_free(draft);
+}
+
+static int plan_change(struct draft *draft, const struct docs *found, struct txn *txn,
+                       struct error *err)
+{
+    const struct doc *old = docs_get(found, KIND_TABLE, draft->table);
+
+    if (!reply_is_awaited(draft->reply))
+        return error_set(err, ERROR_UNAVAILABLE, "nobody wants the change any more");
+    if (draft->file && !old) {
+        txn_create(txn, KIND_TABLE, draft->table, NULL, DOC_ARCHIVED, json_incref(draft->body));
+        return 0;
+    }
+    if (table_find(found, draft->table, &old, err) < 0 ||
+        (draft->file && table_check_free(found, draft->table, draft->replace, err) < 0))
+        return -1;
+
+    draft->old_file = xstrdup(json_get_text_or(old->body, "file", ""));
+    if (storage_mark(draft->tables->storage, draft->old_file, err) < 0)
+        return -1;
+    if (draft->file) {
+        json_object_set(draft->body, "uid", json_object_get(old->body, "uid"));
+        txn_update(txn, old, json_incref(draft->body));
+        return 0;
+    }
+    txn_delete(txn, old);
+    DOCS_FOREACH(grant, docs_of_kind(found, KIND_GRANT))
+        txn_delete(txn, grant);
+    return 0;
+}
+
+static void on_found(void *arg, json_t *records, const struct error *query_err)
+{
+    struct draft *draft = arg;
+    struct node *node = draft->tables->node;
+    AUTO(docs_release) struct docs found = { 0 };
+    struct txn txn = { 0 };
+    struct error err;
+
+    docs_put_all(&found, records);
+    if (query_err || plan_change(draft, &found, &txn, &err) < 0)
+        on_finished(draft, NULL, query_err ? query_err : &err);
+    else
+        store_commit(node->store, &txn, call_begin(&draft->call, node->loop, on_finished, draft));
+}
+
+static void look_up(struct draft *draft)
+{
+    struct node *node = draft->tables->node;
+    struct query query = { 0 };
+
+    query_get(&query, KIND_TABLE, draft->table);
+    if (!draft->file)
+        query_list(&query, KIND_GRANT, draft->table, 0, QUERY_MAX_DOCS);
+    store_query(node->store, &query, call_begin(&draft->call, node->loop, on_found, draft));
+}
+
+static int sealing_run(void *data, struct error *err)
+{
+    struct sealing *sealing = data;
+
+    if (table_scan(sealing->fd, sealing->source, &sealing->facts, err) < 0)
+        return -1;
+    if (fsync(sealing->fd) < 0)
+        return error_errno(err, "write to %s", sealing->folder);
+    return fs_sync_folder(sealing->folder, err);
+}
+
+static void sealing_free(void *data)
+{
+    struct sealing *sealing = data;
+
+    close(sealing->fd);
+    json_decref(sealing->facts);
+    free(sealing->source);
+    free(sealing->folder);
+    free(sealing);
+}
+
+static void on_sealed(void *arg, void *data, const struct error *err)
+{
+    struct draft *draft = arg;
+    const struct sealing *sealing = data;
+
+    draft->sealing = NULL;
+    if (err) {
+        on_finished(draft, NULL, err);
+        return;
+    }
+    json_object_update(draft->body, sealing->facts);
+    look_up(draft);
+}
+
+static void publish(struct draft *draft, const struct publication *publication, struct reply *reply)
+{
+    static const struct work_type sealing_type = { sealing_run, sealing_free };
+    struct node *node = draft->tables->node;
+    struct sealing *sealing = NEW(struct sealing);
+
+    draft->reply = reply;
+    draft->replace = publication->replace;
+    draft->body =
+        json_pack("{ss ss sI ss*}", "uid", hex_random(TABLE_UID_BYTES).text, "file", draft->file,
+                  "added_ms", (json_int_t)clock_wall_ms(), "job", publication->job);
+    *sealing = (struct sealing){ fd_move(&draft->fd), xstrdup(publication->source),
+                                 xstrdup(node->paths->data) };
+    draft->sealing = work_start(node->loop, &sealing_type, sealing, on_sealed, draft);
+}
+
+static int open_draft(struct datamesh_service *service, const char *table, struct draft **out,
+                      int *out_fd, struct error *err)
+{
+    if (name_check("table name", table, err) < 0)
+        return -1;
+
+    struct draft *draft = draft_new(service, table);
+    int fd = -1;
+    if (storage_create(draft->tables->storage, table, &draft->file, &draft->fd, err) == 0 &&
+        (fd = fcntl(draft->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        error_errno(err, "open table %s", table);
+    if (fd < 0) {
+        draft_free(draft);
+        return -1;
+    }
+    *out = draft;
+    *out_fd = fd;
+    return 0;
+}
+
+static void remove_table(struct datamesh_service *service, const char *table, struct reply *reply)
+{
+    struct draft *draft = draft_new(service, table);
+
+    draft->reply = reply;
+    look_up(draft);
+}
+
+void tables_init(struct tables *tables, struct node *node, struct storage *storage)
+{
+    *tables = (struct tables){ .service = { .draft_open = open_draft,
+                                            .draft_publish = publish,
+                                            .draft_discard = draft_free,
+                                            .remove = remove_table },
+                               .node = node,
+                               .storage = storage };
+}
+
+void tables_release(struct tables *tables)
+{
+    LIST_FOREACH_REMOVABLE(draft, &tables->drafts, link)
+        draft_free(draft);
+}

@@ -1,0 +1,15 @@
+/* Adding, replacing and removing tables: what struct datamesh_service offers. */
+#pragma once
+
+#include "modules/datamesh/storage.h"
+#include "runtime/service/datamesh.h"
+
+struct tables {
+    struct datamesh_service service; /* first, so that one pointer is both */
+    struct node *node;
+    struct storage *storage;
+    LIST_HEAD(, draft) drafts;
+};
+
+void tables_init(struct tables *tables, struct node *node, struct storage *storage);
+void tables_release(struct tables *tables);

@@ -1,0 +1,16 @@
+/* What both processes do alike: a loop, stopping on signals, and one way out. */
+#pragma once
+
+#include "runtime/module/manager.h"
+
+struct life {
+    struct node node;
+    struct trap terminate, interrupt, hangup;
+};
+
+/* Sets up `node.loop`, `node.destroy` and `node.peers`. */
+int life_begin(struct life *life, event_fn *on_hangup, void *arg, struct error *err);
+/* Starts the modules of the table. */
+void life_start_modules(struct life *life, enum hosting hosting, event_fn *on_change, void *arg);
+/* Runs the loop unless the start has failed, tears down, and returns the exit status. */
+int life_run(struct life *life);

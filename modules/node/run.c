@@ -1,0 +1,252 @@
+/* The main process: it claims its root and ports, opens what modules stand on, and starts them. */
+#include "modules/node/run.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "modules/node/child_host.h"
+#include "modules/node/first_join.h"
+#include "modules/node/life.h"
+#include "modules/node/root.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
+#include "runtime/net/listener.h"
+#include "runtime/resource/invitation.h"
+#include "runtime/tls/identity.h"
+#include "supervisor/oom.h"
+#include "supervisor/process.h"
+
+#define LOG_MODULE "node"
+#define STORE_CLOSE_DEADLINE_MS 5000
+
+struct main_process {
+    struct life life;
+    const struct config_sources *sources;
+    char *const *argv;
+    struct config config;
+    struct oom_scores scores;
+    int lock_fd;
+    char *made_folder; /* removed again unless the root gets made whole */
+    struct child_host *host;
+    int64_t began_ms;
+    bool was_ready;
+};
+
+static void destroy_root(void *arg)
+{
+    struct main_process *self = arg;
+
+    if (self->made_folder)
+        root_unmake(self->life.node.paths, self->made_folder);
+    memory_release(&self->made_folder);
+    fd_release(&self->lock_fd);
+}
+
+static void destroy_ports(void *arg)
+{
+    struct node *node = arg;
+
+    for (enum port port = 0; port < PORT_COUNT; port++)
+        fd_release(&node->ports[port].fd);
+}
+
+static void destroy_identity(void *identity)
+{
+    identity_free(identity);
+}
+
+static void destroy_store(void *store)
+{
+    store_free(store);
+}
+
+static void destroy_reaper(void *reaper)
+{
+    reaper_free(reaper);
+}
+
+static int claim_ports(struct node *node, struct error *err)
+{
+    const struct config *config = node->config;
+    const struct {
+        const struct address *address;
+        const char *flag;
+    } wanted[PORT_COUNT] = {
+        [PORT_PEERS] = { &config->listen, "--listen" },
+        [PORT_API] = { &config->api_listen, "--api-listen" },
+        [PORT_METRICS] = { &config->metrics_listen, "--metrics-bind-address" },
+        [PORT_PROBES] = { &config->probe_listen, "--health-probe-bind-address" },
+    };
+
+    for (enum port port = 0; port < PORT_COUNT; port++)
+        node->ports[port].fd = -1;
+    node_on_destroy(node, "ports", destroy_ports, node);
+    for (enum port port = 0; port < PORT_COUNT; port++) {
+        node->ports[port].address = *wanted[port].address;
+        if (*wanted[port].address->host &&
+            listen_tcp(&node->ports[port].address, &node->ports[port].fd, err) < 0)
+            return error_set(err, ERROR_FAILED, "%s; change it with %s%s", err->message,
+                             wanted[port].flag,
+                             err->code == ERROR_EXISTS ? " or --port-offset" : "");
+    }
+    return 0;
+}
+
+/* Nothing is written until the ports are ours, so a start that cannot work leaves no trace. */
+static int claim_root(struct main_process *self, struct error *err)
+{
+    struct node *node = &self->life.node;
+
+    node_on_destroy(node, "root lock", destroy_root, self);
+    if (root_lock(node->paths, &self->lock_fd, err) < 0 || claim_ports(node, err) < 0 ||
+        root_make_folders(node->paths, &self->made_folder, err) < 0)
+        return -1;
+    if (root_lock(node->paths, &self->lock_fd, err) < 0) {
+        memory_release(&self->made_folder); /* another node won the race, and is using it */
+        return -1;
+    }
+    return 0;
+}
+
+static int open_state(struct main_process *self, struct error *err)
+{
+    struct node *node = &self->life.node;
+    const struct config *config = node->config;
+    struct log_options log = { config->log_level,
+                               config->log_format,
+                               STDOUT_FILENO,
+                               node->paths->log,
+                               config->log_file_max_mb << 20,
+                               (int)config->log_file_count };
+    struct identity *identity;
+
+    if (log_open(&log, err) < 0)
+        return -1;
+    log_info(TAGS(), "sotto %s is starting as the %s node of %s, pid %d, in %s", SOTTO_VERSION,
+             mode_name(config->mode), config->domain, (int)getpid(), node->paths->root);
+    if (identity_load(node->paths->certs, config->domain, &identity, err) < 0)
+        return -1;
+    node->identity = identity;
+    node_on_destroy(node, "identity", destroy_identity, identity);
+    if (store_open(node->loop, node->paths->store, &node->store, err) < 0)
+        return -1;
+    destroy_list_add(node->destroy, "store", STORE_CLOSE_DEADLINE_MS, destroy_store, node->store);
+    if (root_remember(node->paths, config, err) < 0)
+        return -1;
+    memory_release(&self->made_folder);
+    return 0;
+}
+
+static void announce_ready(struct main_process *self)
+{
+    struct node *node = &self->life.node;
+    AUTO(buf_release) struct buf ports = { 0 };
+
+    for (enum port port = 0; port < PORT_COUNT; port++)
+        if (node->ports[port].fd >= 0)
+            buf_printf(&ports, "%s%s on %s", ports.length ? ", " : "", port_name(port),
+                       address_format(&node->ports[port].address).text);
+    log_info(TAGS(), "ready in %d ms: %s", (int)(clock_monotonic_ms() - self->began_ms),
+             buf_text(&ports));
+}
+
+static void on_modules_change(void *arg)
+{
+    struct main_process *self = arg;
+    struct node *node = &self->life.node;
+    struct error err;
+
+    if (node->controllers.in_child && !self->host && manager_hosted_are_ready(node->manager) &&
+        child_host_start(node, self->argv, self->scores.controllers, &self->host, &err) < 0)
+        node_fail(node, &err);
+    if (!self->was_ready && manager_is_ready(node->manager)) {
+        self->was_ready = true;
+        announce_ready(self);
+        if (node->config->join)
+            first_join_start(node);
+    }
+}
+
+static void on_hangup(void *arg)
+{
+    struct main_process *self = arg;
+    AUTO(config_release) struct config fresh = { 0 };
+    struct error err;
+
+    if (config_load(self->sources, &fresh, &err) < 0) {
+        log_error(TAGS(), "keeping the log level: %s", err.message);
+        return;
+    }
+    self->config.log_level = fresh.log_level;
+    log_set_level(fresh.log_level);
+    log_write(MAX(fresh.log_level, LOG_LEVEL_INFO), TAGS(), "read the log level again");
+    if (self->host)
+        child_host_send_log_level(self->host);
+}
+
+/* Each link takes four descriptors, and each replica a few. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int bring_up(struct main_process *self, struct error *err)
+{
+    struct node *node = &self->life.node;
+    enum controllers_mode where = self->config.controllers_mode;
+
+    umask(027);
+    raise_descriptor_limit();
+    if (claim_root(self, err) < 0 || open_state(self, err) < 0)
+        return -1;
+
+    self->scores = oom_claim();
+    node->replica_oom_score = self->scores.replicas;
+    node->reaper = reaper_new(node->loop);
+    node_on_destroy(node, "reaper", destroy_reaper, node->reaper);
+    node->controllers.in_child = where == CONTROLLERS_BY_MODE ? self->config.mode != MODE_LITE
+                                                              : where == CONTROLLERS_SUBPROCESS;
+    life_start_modules(&self->life,
+                       node->controllers.in_child ? HOST_ALL_BUT_CONTROLLERS : HOST_ALL,
+                       on_modules_change, self);
+    return 0;
+}
+
+static int load_config(struct main_process *self, const struct paths *paths, struct error *err)
+{
+    struct invitation invitation;
+
+    if (config_load(self->sources, &self->config, err) < 0 ||
+        root_recall(paths, &self->config, err) < 0)
+        return -1;
+    if (self->config.join && invitation_decode(self->config.join, &invitation, err) < 0)
+        return error_prefix(err, "--join");
+    return 0;
+}
+
+int node_run(const struct config_sources *sources, const struct paths *paths, char *const *argv)
+{
+    struct main_process self = {
+        .sources = sources, .argv = argv, .lock_fd = -1, .began_ms = clock_monotonic_ms()
+    };
+    struct error err;
+    int status;
+
+    self.life.node.config = &self.config;
+    self.life.node.paths = paths;
+    if (load_config(&self, paths, &err) < 0 || life_begin(&self.life, on_hangup, &self, &err) < 0) {
+        error_print(&err);
+        status = err.code == ERROR_INVALID ? EXIT_USAGE : EXIT_FAILURE;
+    } else {
+        if (bring_up(&self, &err) < 0)
+            node_fail(&self.life.node, &err);
+        status = life_run(&self.life);
+    }
+    config_release(&self.config);
+    return status;
+}

@@ -1,0 +1,21 @@
+#include "modules/modules.h"
+
+#define CONTROL_PLANE (MODE_BIT(MODE_MASTER) | MODE_BIT(MODE_AUTONOMY))
+#define WORKLOAD (MODE_BIT(MODE_LITE) | MODE_BIT(MODE_AUTONOMY))
+#define EVERY_MODE (CONTROL_PLANE | WORKLOAD)
+
+/* clang-format off */
+const struct module module_table[] = {
+    /* name          type                 modes          controller  needs */
+    { "gateway",     &gateway_module,     EVERY_MODE,    false,      { NULL } },
+    { "datamesh",    &datamesh_module,    WORKLOAD,      false,      { NULL } },
+    { "agent",       &agent_module,       WORKLOAD,      false,      { "gateway", "datamesh" } },
+    { "api",         &api_module,         EVERY_MODE,    false,      { "gateway", "datamesh" } },
+    { "domainroute", &domainroute_module, EVERY_MODE,    true,       { "gateway" } },
+    { "scheduler",   &scheduler_module,   CONTROL_PLANE, true,       { "agent" } },
+    { "controller",  &controller_module,  CONTROL_PLANE, true,       { "domainroute", "scheduler" } },
+    { "interconn",   &interconn_module,   CONTROL_PLANE, true,       { "domainroute", "controller" } },
+};
+/* clang-format on */
+
+const size_t module_count = ARRAY_SIZE(module_table);
