@@ -1,0 +1,56 @@
+/* A subcommand is one record, which gives its parsing, its help and its dispatch. */
+#pragma once
+
+#include "runtime/base/json.h"
+#include "runtime/config/paths.h"
+
+struct option {
+    const char *name;       /* without the dashes */
+    const char *value_name; /* NULL for a switch */
+    const char *help;       /* NULL hides it */
+    enum {
+        OPTIONAL,
+        REQUIRED,
+        REPEATS
+    } use;
+    char letter;
+};
+
+#define OPTION_JSON                              \
+    {                                            \
+        "json", NULL, "Print the result as JSON" \
+    }
+
+struct args {
+    char *const *argv; /* the whole command line */
+    json_t *options;   /* name to an array of its values */
+    json_t *operands;
+    struct paths paths;
+    struct client *client; /* for a command that calls the node */
+};
+
+struct command {
+    const char *name;     /* one or two words */
+    const char *operands; /* for the help, as in "NAME [FILE]" */
+    size_t min_operands, max_operands;
+    const char *summary; /* NULL hides it */
+    const struct option *options;
+    /* An error of ERROR_INVALID means wrong usage. A positive result is the exit status. */
+    int (*run)(struct args *args, struct error *err);
+    bool calls_node;
+    bool takes_settings; /* the flags of the config table too */
+};
+
+/* Runs a command line, prints any error, and returns the exit status. */
+int command_line_run(char *const *argv);
+
+extern const struct command start_command, init_command, version_command, status_command;
+extern const struct command peer_invite_command, peer_join_command, peer_ls_command,
+    peer_rm_command;
+extern const struct command data_add_command, data_get_command, data_ls_command, data_show_command;
+extern const struct command data_rm_command;
+extern const struct command data_grant_command, data_grants_command, data_revoke_command;
+extern const struct command job_ls_command, job_show_command, job_logs_command;
+extern const struct command job_approve_command, job_reject_command, job_stop_command;
+extern const struct command job_cancel_command;
+extern const struct command psi_command, demo_command, engine_command;

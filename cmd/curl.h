@@ -1,0 +1,20 @@
+/* libcurl, loaded on first use: linking it would cost every idle node some megabytes. */
+#pragma once
+
+#define CURL_DISABLE_TYPECHECK
+#include <curl/curl.h>
+
+#include "runtime/base/error.h"
+
+struct curl {
+    __typeof__(curl_easy_init) *easy_init;
+    __typeof__(curl_easy_reset) *easy_reset;
+    __typeof__(curl_easy_setopt) *easy_setopt;
+    __typeof__(curl_easy_perform) *easy_perform;
+    __typeof__(curl_easy_getinfo) *easy_getinfo;
+    __typeof__(curl_easy_strerror) *easy_strerror;
+    __typeof__(curl_easy_cleanup) *easy_cleanup;
+};
+
+/* From the main thread only. */
+int curl_load(const struct curl **out, struct error *err);

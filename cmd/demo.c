@@ -1,0 +1,214 @@
+/* A first job on one host: two real nodes in a temporary folder, and the commands a user types. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "cmd/args.h"
+#include "cmd/demo_node.h"
+#include "cmd/interrupt.h"
+#include "cmd/print.h"
+#include "cmd/psi.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/fs.h"
+#include "runtime/base/text.h"
+
+#define WORDS_MAX 24
+
+static const char sample_customers[] = "id,segment,branch\n"
+                                       "C-1007,retail,Harbour\n"
+                                       "C-1002,business,\"Old Town, East\"\n"
+                                       "C-1005,retail,Airport\n"
+                                       ",retail,Harbour\n"
+                                       "C-1001,private,Station\n"
+                                       "C-1004,business,Harbour\n";
+static const char sample_members[] = "uid,plan\n"
+                                     "C-1004,gold\n"
+                                     "C-1009,basic\n"
+                                     "C-1002,basic\n"
+                                     "C-1007,gold\n"
+                                     "C-1010,basic\n";
+
+struct demo {
+    char *folder;
+    struct loop *loop;
+    struct reaper *reaper;
+    struct demo_node own, peer;
+    const char *table, *peer_table, *key, *peer_key;
+    char *file, *peer_file;
+};
+
+static void demo_release(struct demo *demo)
+{
+    struct error err;
+
+    demo_node_release(&demo->own);
+    demo_node_release(&demo->peer);
+    reaper_free(demo->reaper);
+    loop_free(demo->loop);
+    if (demo->folder && fs_remove_tree(demo->folder, &err) < 0)
+        error_print(&err);
+    free(demo->folder);
+    free(demo->file);
+    free(demo->peer_file);
+}
+
+/* Shows a command and runs it. `words` ends in NULL. Returns its exit status. */
+static int type_command(const struct demo_node *node, const char *const *words)
+{
+    AUTO(buf_release) struct buf line = { 0 };
+    const char *argv[WORDS_MAX + 4] = { "sotto", "--root", node->paths.root };
+
+    for (size_t i = 0; words[i]; i++) {
+        argv[3 + i] = words[i];
+        buf_printf(&line, strchr(words[i], ' ') ? " '%s'" : " %s",
+                   text_starts_with(words[i], "sotto1.") ? "INVITATION" : words[i]);
+    }
+    if (interrupt_came())
+        return EXIT_FAILURE;
+    print_line(stderr, "%s$ sotto%s", node->domain, buf_text(&line));
+    return command_line_run((char *const *)argv);
+}
+
+#define TYPE(node, ...) type_command(node, (const char *[]){ __VA_ARGS__, NULL })
+
+static int make_folder(struct demo *demo, struct error *err)
+{
+    const char *parent = getenv("TMPDIR");
+    AUTO(memory_release)
+    char *folder = xasprintf("%s/sotto-demo-XXXXXX", parent && *parent ? parent : "/tmp");
+
+    if (!mkdtemp(folder))
+        return error_errno(err, "create %s", folder);
+    demo->folder = MOVE(folder);
+    return 0;
+}
+
+static int choose_inputs(struct demo *demo, const struct args *args, struct error *err)
+{
+    bool samples = !args_operand(args, 0);
+
+    demo->own.domain = "alice";
+    demo->peer.domain = args_text_or(args, "peer", "bob");
+    demo->table = args_text_or(args, "data", samples ? "customers" : "a");
+    demo->peer_table = args_text_or(args, "peer-data", samples ? "members" : "b");
+    demo->key = args_text_or(args, "key", samples ? "id" : NULL);
+    demo->peer_key = args_text_or(args, "peer-key", samples ? "uid" : demo->key);
+    if (!samples && (!args_operand(args, 1) || !demo->key))
+        return error_set(err, ERROR_INVALID,
+                         "`sotto demo` takes no files, or two and --key COLUMN");
+    if (name_check_domain(demo->peer.domain, err) < 0 || make_folder(demo, err) < 0)
+        return -1;
+    if (!samples) {
+        demo->file = xstrdup(args_operand(args, 0));
+        demo->peer_file = xstrdup(args_operand(args, 1));
+        return 0;
+    }
+    demo->file = xasprintf("%s/customers.csv", demo->folder);
+    demo->peer_file = xasprintf("%s/members.csv", demo->folder);
+    if (fs_write(demo->file, sample_customers, strlen(sample_customers), 0600, err) < 0)
+        return -1;
+    return fs_write(demo->peer_file, sample_members, strlen(sample_members), 0600, err);
+}
+
+static int start_nodes(struct demo *demo, const char *controllers_mode, struct error *err)
+{
+    AUTO(memory_release) char *own_root = xasprintf("%s/own", demo->folder);
+    AUTO(memory_release) char *peer_root = xasprintf("%s/peer", demo->folder);
+
+    print_line(stderr, "Starting the nodes of %s and %s in %s, which is removed afterwards.",
+               demo->own.domain, demo->peer.domain, demo->folder);
+    if (loop_new(&demo->loop, err) < 0)
+        return -1;
+    demo->reaper = reaper_new(demo->loop);
+    if (demo_node_start(&demo->own, demo->reaper, own_root, controllers_mode, err) < 0 ||
+        demo_node_start(&demo->peer, demo->reaper, peer_root, controllers_mode, err) < 0 ||
+        demo_node_await_ready(&demo->own, demo->loop, err) < 0)
+        return -1;
+    return demo_node_await_ready(&demo->peer, demo->loop, err);
+}
+
+static int set_up(struct demo *demo, struct error *err)
+{
+    AUTO(json_release) json_t *made = NULL;
+    int status;
+
+    print_line(stderr, "%s$ sotto peer invite %s", demo->own.domain, demo->peer.domain);
+    if (client_call(demo->own.client, "/sotto/v1/peer/invite",
+                    json_pack("{ss}", "domain", demo->peer.domain), &made, err) < 0)
+        return -1;
+    status = TYPE(&demo->peer, "peer", "join", json_get_text(made, "invitation"));
+    if (status == 0)
+        status = TYPE(&demo->peer, "data", "add", demo->peer_table, demo->peer_file);
+    if (status == 0)
+        status = TYPE(&demo->peer, "data", "grant", demo->peer_table, "--to", demo->own.domain,
+                      "--app", "psi", "--columns", demo->peer_key);
+    if (status == 0)
+        status = TYPE(&demo->own, "data", "add", demo->table, demo->file);
+    return status;
+}
+
+/* Only the intersection is the demo's result, so what the other commands print goes to stderr. */
+static int set_up_aside(struct demo *demo, struct error *err)
+{
+    AUTO(fd_release) int saved = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+
+    if (saved < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        return error_errno(err, "redirect stdout");
+
+    int status = set_up(demo, err);
+    return dup2(saved, STDOUT_FILENO) < 0 ? error_errno(err, "restore stdout") : status;
+}
+
+static int intersect(const struct demo *demo, const struct args *args)
+{
+    static const char *const passed[] = { "--out", "--job-id", "--timeout" };
+    const char *words[WORDS_MAX] = {
+        "psi",         "--data",          demo->table,   "--key",          demo->key,
+        "--peer",      demo->peer.domain, "--peer-data", demo->peer_table, "--peer-key",
+        demo->peer_key
+    };
+    size_t count = 0;
+
+    while (words[count])
+        count++;
+    for (size_t i = 0; i < ARRAY_SIZE(passed); i++) {
+        if (args_has(args, passed[i] + 2)) {
+            words[count++] = passed[i];
+            words[count++] = args_text(args, passed[i] + 2);
+        }
+    }
+    if (args_has(args, "print-job"))
+        words[count] = "--print-job";
+    return type_command(&demo->own, words);
+}
+
+static int run(struct args *args, struct error *err)
+{
+    AUTO(demo_release) struct demo demo = { 0 };
+
+    interrupt_catch();
+    if (choose_inputs(&demo, args, err) < 0 ||
+        start_nodes(&demo, args_text(args, "controllers-mode"), err) < 0)
+        return -1;
+
+    int status = set_up_aside(&demo, err);
+    return status == 0 ? intersect(&demo, args) : status;
+}
+
+const struct command demo_command = {
+    .name = "demo",
+    .operands = "[A.csv B.csv]",
+    .max_operands = 2,
+    .summary = "Run a private set intersection between two temporary nodes on this host",
+    .options =
+        (const struct option[]){
+            { "key", "COLUMN", "The key in A.csv, whose matching rows are the result" },
+            PSI_COMMON_OPTIONS,
+            { "data", "TABLE", "The name of A.csv as a table (a)" },
+            { "peer", "DOMAIN", "The name of the party that holds B.csv (bob)" },
+            { "peer-data", "TABLE", "The name of B.csv as a table (b)" },
+            { "controllers-mode", "WHERE",
+              "subprocess or in-process, for both nodes (subprocess)" },
+            { NULL },
+        },
+    .run = run,
+};

@@ -1,0 +1,166 @@
+#include <time.h>
+
+#include "cmd/args.h"
+#include "cmd/client.h"
+#include "cmd/print.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/text.h"
+
+/* A time must come back from the calendar as it was written, which refuses February 30. */
+static bool parse_utc(const char *text, const char *format, int64_t *out_ms)
+{
+    struct tm parts = { 0 };
+    const char *end = strptime(text, format, &parts);
+
+    *out_ms = timegm(&parts) * SECOND_MS;
+    return end && !*end && text_starts_with(timestamp_seconds(*out_ms).text, text);
+}
+
+static int read_expiry(const char *text, json_t *params, struct error *err)
+{
+    int64_t ms;
+
+    if (text_parse_duration(text, &ms, err) == 0)
+        ms += clock_wall_ms();
+    else if (!parse_utc(text, "%Y-%m-%d", &ms) && !parse_utc(text, "%Y-%m-%dT%H:%M:%SZ", &ms))
+        return error_set(err, ERROR_INVALID,
+                         "--expires \"%.80s\" is not like 30d, 2030-01-31 or 2030-01-31T18:00:00Z",
+                         text);
+    else if (ms <= clock_wall_ms())
+        return error_set(err, ERROR_INVALID, "--expires %s is in the past", text);
+    json_set_int(params, "expires_ms", ms);
+    return 0;
+}
+
+static int read_limits(const struct args *args, json_t *params, struct error *err)
+{
+    json_t *columns = NULL;
+    int64_t max_uses;
+
+    if (args_columns(args, "columns", &columns, err) < 0)
+        return -1;
+    if (columns)
+        json_object_set_new(params, "columns", columns);
+    if (args_has(args, "max-uses")) {
+        if (text_parse_int(args_text(args, "max-uses"), 1, INT32_MAX, &max_uses, err) < 0)
+            return error_prefix(err, "--max-uses");
+        json_set_int(params, "max_uses", max_uses);
+    }
+    return args_has(args, "expires") ? read_expiry(args_text(args, "expires"), params, err) : 0;
+}
+
+static void print_granted(const json_t *grant)
+{
+    AUTO(buf_release) struct buf terms = { 0 };
+    json_t *columns = json_object_get(grant, "columns");
+    int64_t max_uses = json_get_int(grant, "max_uses");
+
+    buf_append_text(&terms, !json_array_size(columns)       ? "every column"
+                            : json_array_size(columns) == 1 ? "the column "
+                                                            : "the columns ");
+    list_append_some(&terms, columns);
+    buf_printf(&terms, " of %s", json_get_text(grant, "table"));
+    if (max_uses)
+        buf_printf(&terms, ", %s time%s", format_count(max_uses).text, max_uses == 1 ? "" : "s");
+    if (json_get_int(grant, "expires_ms"))
+        buf_printf(&terms, ", until %s", timestamp_seconds(json_get_int(grant, "expires_ms")).text);
+    print_line(stdout, "%s: %s may run %s on %s.", json_get_text(grant, "grant"),
+               json_get_text(grant, "to"), json_get_text(grant, "app"), buf_text(&terms));
+}
+
+static int run_grant(struct args *args, struct error *err)
+{
+    const char *table = args_operand(args, 0), *to = args_text(args, "to");
+    const char *app = args_text(args, "app");
+    AUTO(json_release) json_t *grant = NULL;
+
+    if (name_check("table name", table, err) < 0 || name_check_domain(to, err) < 0 ||
+        name_check("app name", app, err) < 0)
+        return -1;
+
+    AUTO(json_release)
+    json_t *params = json_pack("{ss ss ss}", "table", table, "to", to, "app", app);
+    if (read_limits(args, params, err) < 0 ||
+        client_call(args->client, "/sotto/v1/grant/create", MOVE(params), &grant, err) < 0)
+        return -1;
+    if (args_has(args, "json"))
+        print_json(grant);
+    else
+        print_granted(grant);
+    return 0;
+}
+
+const struct command data_grant_command = {
+    .name = "data grant",
+    .operands = "TABLE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Let a peer run an app on a table, without asking each time",
+    .options =
+        (const struct option[]){
+            { "to", "DOMAIN", "The peer", REQUIRED },
+            { "app", "APP", "The app that it may run: psi", REQUIRED },
+            { "columns", "A,B", "The columns that it may use (all)" },
+            { "max-uses", "N", "How many times (no limit)" },
+            { "expires", "WHEN",
+              "A duration such as 30d, or the UTC date or time at which it ends (never)" },
+            OPTION_JSON,
+            { NULL },
+        },
+    .calls_node = true,
+    .run = run_grant,
+};
+
+static int run_grants(struct args *args, struct error *err)
+{
+    static const struct column columns[] = { { "GRANT", "grant" },
+                                             { "TABLE", "table" },
+                                             { "TO", "to" },
+                                             { "APP", "app" },
+                                             { "USES", "uses" },
+                                             { "MAX", "max_uses" },
+                                             { "EXPIRES", "expires_ms", "never" },
+                                             { "COLUMNS", "columns", "(all)" },
+                                             { NULL } };
+    const char *table = args_operand(args, 0);
+    AUTO(json_release) json_t *grants = NULL;
+
+    if ((table && name_check("table name", table, err) < 0) ||
+        client_list(args->client, "/sotto/v1/grant/list", json_pack("{ss*}", "table", table),
+                    &grants, err) < 0)
+        return -1;
+    print_items(args, grants, columns, "No grants. `sotto data grant` makes one.");
+    return 0;
+}
+
+const struct command data_grants_command = {
+    .name = "data grants",
+    .operands = "[TABLE]",
+    .max_operands = 1,
+    .summary = "List the grants and their uses",
+    .options = (const struct option[]){ OPTION_JSON, { NULL } },
+    .calls_node = true,
+    .run = run_grants,
+};
+
+static int run_revoke(struct args *args, struct error *err)
+{
+    const char *id = args_operand(args, 0);
+
+    if (name_check("grant id", id, err) < 0 ||
+        client_call(args->client, "/sotto/v1/grant/revoke", json_pack("{ss}", "grant", id), NULL,
+                    err) < 0)
+        return -1;
+    print_line(stdout, "Revoked %s. A job that it has already allowed goes on.", id);
+    return 0;
+}
+
+const struct command data_revoke_command = {
+    .name = "data revoke",
+    .operands = "GRANT",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Withdraw a grant",
+    .calls_node = true,
+    .run = run_revoke,
+};

@@ -1,0 +1,18 @@
+/* Where a table is saved: stdout, or a file that appears whole or not at all. */
+#pragma once
+
+#include "cmd/client.h"
+#include "runtime/base/fs.h"
+
+struct output {
+    struct client_file target;
+    struct new_file file; /* unused for stdout, a pipe or a device */
+    int stream_fd;
+};
+#define OUTPUT_INIT ((struct output){ .file = NEW_FILE_INIT, .stream_fd = -1 })
+
+/* A `path` of NULL or "-" means stdout. It changes no file yet, so call it before any long work. */
+int output_open(struct output *output, const char *path, struct error *err);
+int output_save_table(struct output *output, struct client *client, const char *table,
+                      struct error *err);
+void output_release(struct output *output);

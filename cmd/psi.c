@@ -1,0 +1,152 @@
+#include "cmd/psi.h"
+
+#include "cmd/args.h"
+#include "cmd/interrupt.h"
+#include "cmd/job_view.h"
+#include "cmd/output.h"
+#include "cmd/print.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/secret.h"
+#include "runtime/resource/job.h"
+
+#define JOB_ID_RANDOM_BYTES 5
+
+static int read_keys(const struct args *args, json_t **key, json_t **peer_key, struct error *err)
+{
+    if (args_columns(args, "key", key, err) < 0 ||
+        args_columns(args, "peer-key", peer_key, err) < 0)
+        return -1;
+    if (!*peer_key)
+        *peer_key = json_incref(*key);
+    if (json_array_size(*key) != json_array_size(*peer_key))
+        return error_set(err, ERROR_INVALID,
+                         "--key and --peer-key must name the same number of columns");
+    return 0;
+}
+
+static int build_job(const struct args *args, const char *id, json_t **out, struct error *err)
+{
+    const char *table = args_text(args, "data"), *peer = args_text(args, "peer");
+    const char *peer_table = args_text(args, "peer-data");
+    AUTO(json_release) json_t *key = NULL;
+    AUTO(json_release) json_t *peer_key = NULL;
+    AUTO(json_release) json_t *status = NULL;
+    AUTO(buf_release) struct buf text = { 0 };
+
+    if (name_check("--data", table, err) < 0 || name_check("--peer-data", peer_table, err) < 0 ||
+        name_check("--job-id", id, err) < 0 || name_check_domain(peer, err) < 0 ||
+        read_keys(args, &key, &peer_key, err) < 0 ||
+        client_call(args->client, "/sotto/v1/status", NULL, &status, err) < 0)
+        return -1;
+
+    const char *domain = json_get_text(status, "domain");
+    if (text_equal(domain, peer))
+        return error_set(err, ERROR_INVALID, "--peer %s is this node's own domain", peer);
+
+    AUTO(json_release)
+    json_t *config = json_pack("{ss ss s{sO sO}}", "protocol", "ecdh", "reveal", "self", "keys",
+                               domain, key, peer, peer_key);
+    json_append(&text, config);
+    json_t *receiver = json_pack("{ss s[{ss}] s[{ss}]}", "domain_id", domain, "inputs", "table",
+                                 table, "outputs", "table", id);
+    json_t *sender = json_pack("{ss s[{ss sO}]}", "domain_id", peer, "inputs", "table", peer_table,
+                               "columns", peer_key);
+    *out = json_pack("{ss ss s[{ss ss s[oo] ss}]}", "job_id", id, "initiator", domain, "tasks",
+                     "alias", "psi", "app_image", "psi", "parties", receiver, sender,
+                     "task_input_config", buf_text(&text));
+    return 0;
+}
+
+static int explain_unfinished(struct client *client, const json_t *view, struct error *err)
+{
+    const char *id = json_get_text(view, "job_id");
+    json_t *wait = json_array_get(json_object_get(view, "waits"), 0);
+    AUTO(buf_release) struct buf text = { 0 };
+
+    if (job_has_ended(view)) {
+        job_view_append_outcome(&text, view);
+        return error_set(err, ERROR_FAILED, "job %s: %s", id, buf_text(&text));
+    }
+    if (interrupt_came()) {
+        if (client_call(client, "/api/v1/job/cancel", json_pack("{ss}", "job_id", id), NULL, err) <
+            0)
+            return error_prefix(err, "cancel job %s", id);
+        return error_set(err, ERROR_FAILED, "interrupted; job %s is cancelled", id);
+    }
+    if (wait)
+        job_view_append_wait(&text, wait);
+    return error_set(err, ERROR_FAILED,
+                     "timed out: job %s %s. It stays open: `sotto data get %s` will fetch its "
+                     "result, or `sotto job cancel %s` ends it",
+                     id, wait ? buf_text(&text) : "is still running", id, id);
+}
+
+static void print_summary(const struct args *args, const json_t *view, int64_t took_ms)
+{
+    json_t *summary = json_object_get(json_array_get(json_object_get(view, "tasks"), 0), "summary");
+    const char *path = args_text_or(args, "out", "-"), *id = json_get_text(view, "job_id");
+
+    print_line(stderr, "Rows read     %s", format_count(json_get_int(summary, "rows_read")).text);
+    print_line(stderr, "Rows skipped  %s (blank key)",
+               format_count(json_get_int(summary, "rows_skipped")).text);
+    print_line(stderr, "Rows matched  %s (against %s keys at %s)",
+               format_count(json_get_int(summary, "rows_matched")).text,
+               format_count(json_get_int(summary, "partner_keys")).text, args_text(args, "peer"));
+    print_line(stderr, "Time          %.2f s", (double)took_ms / SECOND_MS);
+    print_line(stderr, "Result        %s, and the table %s",
+               text_equal(path, "-") ? "stdout" : path, id);
+}
+
+static int run(struct args *args, struct error *err)
+{
+    AUTO(memory_release)
+    char *random_id = xasprintf("psi-%s", hex_random(JOB_ID_RANDOM_BYTES).text);
+    const char *id = args_text_or(args, "job-id", random_id);
+    AUTO(output_release) struct output output = OUTPUT_INIT;
+    AUTO(json_release) json_t *job = NULL;
+    AUTO(json_release) json_t *view = NULL;
+    int64_t timeout_ms = 0, began_ms = clock_monotonic_ms();
+
+    if (args_duration(args, "timeout", &timeout_ms, err) < 0 || build_job(args, id, &job, err) < 0)
+        return -1;
+    if (args_has(args, "print-job")) {
+        print_json(job);
+        return 0;
+    }
+    if (output_open(&output, args_text(args, "out"), err) < 0)
+        return -1;
+
+    interrupt_catch();
+    if (client_call(args->client, "/api/v1/job/create", MOVE(job), NULL, err) < 0)
+        return -1;
+    print_line(stderr, "Job %s: %s here against %s at %s", id, args_text(args, "data"),
+               args_text(args, "peer-data"), args_text(args, "peer"));
+    if (job_follow(args->client, id, timeout_ms, &view, err) < 0)
+        return -1;
+    if (job_state_of(view) != JOB_SUCCEEDED)
+        return explain_unfinished(args->client, view, err);
+    if (output_save_table(&output, args->client, id, err) < 0)
+        return error_set(err, ERROR_FAILED,
+                         "%s; the job succeeded, and `sotto data get %s` "
+                         "fetches its result",
+                         err->message, id);
+    print_summary(args, view, clock_monotonic_ms() - began_ms);
+    return 0;
+}
+
+const struct command psi_command = {
+    .name = "psi",
+    .summary = "Find the rows of a table whose keys a peer has too, showing the peer none of them",
+    .options =
+        (const struct option[]){
+            { "data", "TABLE", "Our table", REQUIRED },
+            { "key", "COLUMN", "Its key; a key of several columns is written A,B", REQUIRED },
+            { "peer", "DOMAIN", "The peer", REQUIRED },
+            { "peer-data", "TABLE", "The peer's table", REQUIRED },
+            PSI_COMMON_OPTIONS,
+            { NULL },
+        },
+    .calls_node = true,
+    .run = run,
+};

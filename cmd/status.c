@@ -1,0 +1,61 @@
+#include "cmd/args.h"
+#include "cmd/client.h"
+#include "cmd/peer.h"
+#include "cmd/print.h"
+
+static void print_overview(const json_t *status)
+{
+    json_t *controllers = json_object_get(status, "controllers");
+    json_t *capacity = json_object_get(status, "capacity"), *address;
+    const char *port;
+
+    print_line(stdout, "%s is %s: %s node, pid %d, sotto %s", json_get_text(status, "domain"),
+               json_get_bool(status, "ready") ? "ready" : "not ready",
+               json_get_text(status, "mode"), (int)json_get_int(status, "pid"),
+               json_get_text(status, "version"));
+    print_line(stdout, "%-12s %s", "Fingerprint", json_get_text(status, "fingerprint"));
+    json_object_foreach(json_object_get(status, "ports"), port, address)
+        print_line(stdout, "%-12s %s for %s", "Listening", json_string_value(address), port);
+    if (json_is_object(controllers))
+        print_line(stdout, "%-12s pid %d, restarts %d", "Controllers",
+                   (int)json_get_int(controllers, "pid"),
+                   (int)json_get_int(controllers, "restarts"));
+    else
+        print_line(stdout, "%-12s in-process", "Controllers");
+    if (capacity)
+        print_line(stdout, "%-12s %d of %d in use", "Replicas",
+                   (int)json_get_int(capacity, "replicas_used"),
+                   (int)json_get_int(capacity, "replicas"));
+}
+
+static int run(struct args *args, struct error *err)
+{
+    static const struct column module_columns[] = { { "MODULE", "name" },
+                                                    { "STATE", "state" },
+                                                    { "PID", "pid" },
+                                                    { "REASON", "reason" },
+                                                    { NULL } };
+    AUTO(json_release) json_t *status = NULL;
+
+    if (client_call(args->client, "/sotto/v1/status", NULL, &status, err) < 0)
+        return -1;
+    if (args_has(args, "json")) {
+        print_json(status);
+        return 0;
+    }
+    print_overview(status);
+    putchar('\n');
+    print_items(args, json_object_get(status, "modules"), module_columns, "");
+    putchar('\n');
+    fflush(stdout);
+    peers_print(args, json_object_get(status, "peers"));
+    return 0;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "Show the node's modules, processes, peers and capacity",
+    .options = (const struct option[]){ OPTION_JSON, { NULL } },
+    .calls_node = true,
+    .run = run,
+};
