@@ -1,0 +1,65 @@
+# Sourced by the other scripts: the Debian 12 packages that each needs, and how to get them.
+# shellcheck shell=bash disable=SC2034
+
+BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libcurl4-openssl-dev libev-dev
+    libjansson-dev libnghttp2-dev libsodium-dev libsqlite3-dev libssl-dev libutf8proc-dev
+    libyaml-dev node-llhttp)
+TEST_PACKAGES=(libcmocka-dev python3 python3-cryptography python3-h2 python3-pytest
+    python3-pytest-xdist curl util-linux)
+LINT_PACKAGES=(clang-format clang-tidy mypy shellcheck)
+BENCH_PACKAGES=(python3 supervisor iproute2 util-linux)
+
+# Installs those of the named packages that are missing.
+install_packages() {
+    local missing=() package as_root=()
+
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian, so install these packages' equivalents yourself: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            echo "Ask an administrator to run: apt-get install ${missing[*]}" >&2
+            return 1
+        fi
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq </dev/null >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >/dev/null
+}
+
+# Puts on PATH a program that Debian 12 lacks, from conda-forge if micromamba is there to get it.
+find_or_install_tool() {
+    local name=$1 prefix=$TOP/build-tools/$1
+
+    command -v "$name" >/dev/null && return
+    if [[ ! -x $prefix/bin/$name ]]; then
+        command -v micromamba >/dev/null || return 1
+        echo "Installing $name in $prefix" >&2
+        micromamba create -q -y -p "$prefix" -c conda-forge "$name" </dev/null >&2 || return 1
+    fi
+    PATH=$PATH:$prefix/bin
+}
+
+# build FOLDER [CMAKE_ARGUMENT...]. Prints nothing unless it fails.
+build() {
+    local folder=$TOP/$1 generator=() log
+    shift
+
+    [[ -f $folder/CMakeCache.txt ]] || ! command -v ninja >/dev/null || generator=(-G Ninja)
+    echo "Building in $folder" >&2
+    if ! log=$(cmake -S "$TOP" -B "$folder" "${generator[@]}" "$@" 2>&1 &&
+        cmake --build "$folder" --parallel "$(nproc)" 2>&1); then
+        echo "$log" >&2
+        return 1
+    fi
+}
+
+TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
