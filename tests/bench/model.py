@@ -1,0 +1,50 @@
+"""What a row is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class BenchError(Exception):
+    """A measurement could not be taken."""
+
+
+@dataclass(frozen=True)
+class Programs:
+    sotto: Path
+    nomad: Path | None
+    supervisord: Path | None
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    unit: str
+    # The highest ratio of ours to the peer's that meets the target, as a Fraction reads it.
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    values: dict[Figure, float]
+    # Why the values cannot be trusted. A row with such a sample gets no verdict.
+    doubt: str | None = None
+
+
+# Takes one sample, in an empty folder that is removed afterwards.
+Sampler = Callable[[Path], Sample]
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    ours: Sampler
+    peer_name: str
+    # None if the peer is not installed.
+    peer: Sampler | None
+
+
+@dataclass(frozen=True)
+class Results:
+    ours: list[Sample]
+    peer: list[Sample]

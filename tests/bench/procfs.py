@@ -1,0 +1,57 @@
+"""Reads what the kernel knows about processes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_PROC = Path("/proc")
+_CPUCLOCK_SCHED = 2
+
+
+def family(pid: int) -> list[int]:
+    """The process, then all its descendants."""
+    parents = {other: int(status["PPid"]) for other, status in _statuses(_PROC)}
+    members = [pid]
+    for member in members:
+        members.extend(child for child, parent in parents.items() if parent == member)
+    return members
+
+
+def named(*names: str) -> set[int]:
+    """Every process with one of these names that still holds memory."""
+    return {
+        pid for pid, status in _statuses(_PROC) if status["Name"] in names and "VmRSS" in status
+    }
+
+
+def memory_mib(pids: list[int], field: str) -> float:
+    """The sum of a field of smaps_rollup, such as Pss."""
+    sizes = (_fields(_PROC / str(pid) / "smaps_rollup")[field] for pid in pids)
+    return sum(int(size.removesuffix("kB")) for size in sizes) / 1024
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    """From the clock that clock_getcpuclockid(3) names; /proc counts only whole ticks."""
+    return sum(time.clock_gettime(~pid << 3 | _CPUCLOCK_SCHED) for pid in pids)
+
+
+def context_switches(pids: list[int]) -> dict[int, int]:
+    """By thread."""
+    return {
+        thread: int(status["voluntary_ctxt_switches"]) + int(status["nonvoluntary_ctxt_switches"])
+        for pid in pids
+        for thread, status in _statuses(_PROC / str(pid) / "task")
+    }
+
+
+def _statuses(folder: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    for entry in folder.iterdir():
+        if entry.name.isdigit():
+            with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+                yield int(entry.name), _fields(entry / "status")
+
+
+def _fields(file: Path) -> dict[str, str]:
+    lines = (line.partition(":") for line in file.read_text(errors="replace").splitlines())
+    return {name: value.strip() for name, _, value in lines}
