@@ -12,3 +12,9 @@ foreach(source ${sources})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endforeach()
+
+# Preloaded into real nodes by the end-to-end tests, which find it beside the executable.
+add_library(fault_shim MODULE e2e/fault_shim.c)
+target_compile_options(fault_shim PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS)
+target_link_options(fault_shim PRIVATE -fno-sanitize=all)
+set_target_properties(fault_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

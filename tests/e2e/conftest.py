@@ -1,0 +1,65 @@
+import contextlib
+import itertools
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "scenario", "wire_peer")
+
+from harness import FREE_PORTS, Node  # noqa: E402
+from relay import Relay  # noqa: E402
+from scenario import CUSTOMERS, MEMBERS  # noqa: E402
+
+
+@pytest.fixture(params=["subprocess", "in-process"])
+def controllers_mode(request):
+    """Every test of a node runs both ways, unless it parametrizes this itself."""
+    return request.param
+
+
+@pytest.fixture
+def new_node(tmp_path, controllers_mode):
+    """Makes nodes that are not started yet."""
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+
+        def make(domain="alice", *flags, mode="autonomy", env=None, config=None):
+            usual = ["--mode", mode, "--domain", domain, "--controllers-mode", controllers_mode]
+            folder = tmp_path / f"{domain}-{next(numbers)}"
+            node = Node(folder, domain, [*usual, *FREE_PORTS, *flags], env)
+            if config:
+                (node.root / "etc").mkdir(parents=True)
+                (node.root / "etc/sotto.yaml").write_text(config)
+            stack.callback(node.close)
+            return node
+
+        yield make
+
+
+@pytest.fixture
+def alice(new_node):
+    return new_node("alice").start()
+
+
+@pytest.fixture
+def bob(new_node):
+    return new_node("bob").start()
+
+
+@pytest.fixture
+def paired(alice, bob):
+    """alice has `customers` and bob has `members`, with no grant."""
+    bob.run("peer", "join", alice.invite("bob"))
+    alice.add("customers", CUSTOMERS)
+    bob.add("members", MEMBERS)
+
+
+@pytest.fixture
+def granted(paired, bob):
+    return bob.json("data", "grant", "members", "--to", "alice", "--app", "psi", "--columns", "uid")
+
+
+@pytest.fixture
+def relay(alice):
+    """A TCP relay in front of alice."""
+    with contextlib.closing(Relay(alice.ports["peers"])) as running:
+        yield running

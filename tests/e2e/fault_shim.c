@@ -1,0 +1,75 @@
+/*
+ * Faults that no input can cause, injected from outside so that the product needs no test hooks.
+ *
+ *   FAULT_CHILD_FAILS=FILE   a controllers child exits at once for as long as FILE exists
+ *   FAULT_CHILD_LINGERS=1    a controllers child never finishes its teardown
+ *   FAULT_STORE_HANGS=1      closing the store never returns
+ *   FAULT_OOM_FOLDER=FOLDER  a process's OOM score is the file FOLDER/PID, which takes any value,
+ *                            as the real one does for a process with CAP_SYS_RESOURCE
+ */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int sqlite3_close(void *database);
+void ev_loop_destroy(void *loop);
+int open_in_place(const char *path, int flags, ...) __asm__("open64");
+
+static bool is_child;
+
+__attribute__((constructor)) static void on_load(int argc, char **argv)
+{
+    const char *switch_file = getenv("FAULT_CHILD_FAILS");
+
+    is_child = strcmp(argv[argc - 1], "--controllers") == 0;
+    if (is_child && switch_file && access(switch_file, F_OK) == 0) {
+        fputs("sotto: the shim has broken this child\n", stderr);
+        _exit(3);
+    }
+}
+
+static void hang_if(bool wanted)
+{
+    if (wanted)
+        for (;;)
+            pause();
+}
+
+int sqlite3_close(void *database)
+{
+    int (*real)(void *) = (int (*)(void *))dlsym(RTLD_NEXT, "sqlite3_close");
+
+    hang_if(getenv("FAULT_STORE_HANGS"));
+    return real(database);
+}
+
+void ev_loop_destroy(void *loop)
+{
+    void (*real)(void *) = (void (*)(void *))dlsym(RTLD_NEXT, "ev_loop_destroy");
+
+    hang_if(is_child && getenv("FAULT_CHILD_LINGERS"));
+    real(loop);
+}
+
+int open_in_place(const char *path, int flags, ...)
+{
+    const char *folder = getenv("FAULT_OOM_FOLDER");
+    char stand_in[4096];
+    va_list arguments;
+
+    va_start(arguments, flags);
+    mode_t mode = flags & (O_CREAT | O_TMPFILE) ? va_arg(arguments, mode_t) : 0600;
+    va_end(arguments);
+    if (folder && strcmp(path, "/proc/self/oom_score_adj") == 0) {
+        snprintf(stand_in, sizeof stand_in, "%s/%d", folder, (int)getpid());
+        path = stand_in;
+        flags |= O_CREAT;
+    }
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+}

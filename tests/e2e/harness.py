@@ -1,0 +1,288 @@
+"""Real nodes on loopback, driven as a user drives them."""
+
+import contextlib
+import csv
+import http.client
+import io
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+SOTTO = Path(os.environ.get("SOTTO_BIN", Path(__file__).parents[2] / "build-test/sotto")).resolve()
+PATIENCE_S = 90
+FREE_PORTS = [
+    "--listen=127.0.0.1:0",
+    "--api-listen=127.0.0.1:0",
+    "--metrics-bind-address=127.0.0.1:0",
+    "--health-probe-bind-address=127.0.0.1:0",
+]
+CONTROLLERS = ["domainroute", "scheduler", "controller", "interconn"]
+
+
+def wait_for(condition, what, patience_s=PATIENCE_S):
+    """The condition's first true value."""
+    deadline = time.monotonic() + patience_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def environment(**extra):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("SOTTO_")}
+    # The fault shim is loaded ahead of the sanitizer, which is harmless.
+    return inherited | {"ASAN_OPTIONS": "verify_asan_link_order=0"} | extra
+
+
+def faults(**switches):
+    """Variables that preload fault_shim.c with these switches."""
+    named = {f"FAULT_{name.upper()}": str(value) for name, value in switches.items()}
+    return named | {"LD_PRELOAD": str(SOTTO.with_name("libfault_shim.so"))}
+
+
+def assert_no_sanitizer_report(text):
+    assert "Sanitizer" not in text and "runtime error:" not in text, text
+
+
+def sotto(*words, status=0, stdin=b"", env=None, executable=SOTTO, **popen):
+    """Runs one command to its end. Its `out` and `err` are text."""
+    done = subprocess.run(
+        [executable, *words],
+        input=stdin,
+        capture_output=True,
+        timeout=PATIENCE_S,
+        env=environment(**(env or {})),
+        **popen,
+    )
+    done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
+    assert_no_sanitizer_report(done.err)
+    assert status is None or done.returncode == status, (words, done.returncode, done.err)
+    return done
+
+
+def process_state(pid):
+    """R, S, T or Z as /proc has it, or None once the process is gone."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    return None
+
+
+def is_alive(pid):
+    return process_state(pid) not in (None, "Z")
+
+
+def children_of(pid):
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_text().rpartition(")")[2].split()[1]) == pid:
+                found.append(int(stat.parent.name))
+    return found
+
+
+def command_line(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
+    return []
+
+
+def csv_bytes(rows):
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
+
+
+def csv_rows(data):
+    return list(csv.reader(io.StringIO(data.decode(), newline="")))
+
+
+def plain_join(own, key, other, other_key):
+    """What a PSI must give, for tables as lists of rows with a header."""
+    at, other_at = own[0].index(key), other[0].index(other_key)
+    theirs = {row[other_at] for row in other[1:]}
+    matched = [row for row in own[1:] if row[at] and row[at] in theirs]
+    return [own[0], *sorted(matched, key=lambda row: row[at].encode())]
+
+
+class UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path):
+        super().__init__("localhost", timeout=PATIENCE_S)
+        self.path = path
+
+    def connect(self):
+        folder = os.open(self.path.parent, os.O_PATH)
+        try:
+            self.sock = socket.socket(socket.AF_UNIX)
+            self.sock.settimeout(PATIENCE_S)
+            self.sock.connect(f"/proc/self/fd/{folder}/{self.path.name}")
+        finally:
+            os.close(folder)
+
+
+class Node:
+    def __init__(self, folder, domain, flags, env=None):
+        self.domain, self.flags, self.env = domain, flags, env or {}
+        self.root = folder / "root"
+        self.stdout, self.stderr = folder / "stdout", folder / "stderr"
+        self.process = None
+        self.commands = []
+        folder.mkdir()
+
+    def launch(self, *flags, prefix=(), executable=SOTTO):
+        self.argv = [str(executable), "start", "--root", str(self.root), *self.flags, *flags]
+        with self.stdout.open("wb") as out, self.stderr.open("ab") as err:
+            self.process = subprocess.Popen(
+                [*prefix, *self.argv],
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                env=environment(**self.env),
+            )
+        return self
+
+    def start(self, *flags, **how):
+        self.launch(*flags, **how)
+        self.ports = self.await_ready()["ports"]
+        return self
+
+    def start_again(self):
+        """On the port that its peers know."""
+        return self.start("--listen", self.ports["peers"])
+
+    def await_ready(self):
+        def ready():
+            assert self.process.poll() is None, self.stderr.read_text()
+            with contextlib.suppress(OSError):
+                status = self.status()
+                return status["ready"] and status
+            return None
+
+        return wait_for(ready, f"{self.domain} to be ready")
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.await_exit()
+
+    def await_exit(self):
+        status = self.process.wait(PATIENCE_S)
+        self.process = None
+        return status
+
+    def close(self):
+        """Whatever the test did, the node must still stop cleanly."""
+        for command in self.commands:
+            command.kill()
+            command.communicate()
+        try:
+            status = self.stop() if self.process else 0
+        finally:
+            if self.process:
+                self.process.kill()
+        assert_no_sanitizer_report(self.stderr.read_text() + self.log())
+        assert status == 0, self.stderr.read_text()
+
+    def log(self):
+        path = self.root / "var/logs/sotto.log"
+        return path.read_text() if path.exists() else ""
+
+    def await_log(self, text):
+        wait_for(lambda: text in self.log(), f"{text!r} in the log of {self.domain}")
+
+    @property
+    def token(self):
+        return (self.root / "var/certs/token").read_text()
+
+    def connect(self):
+        return contextlib.closing(UnixConnection(self.root / "var/run/api.sock"))
+
+    def post(self, path, params):
+        """The whole envelope of an API call through the node's socket."""
+        with self.connect() as connection:
+            connection.request("POST", path, json.dumps(params), {"Token": self.token})
+            return json.load(connection.getresponse())
+
+    def call(self, path, **params):
+        envelope = self.post(path, params)
+        assert envelope["status"]["code"] == 0, envelope
+        return envelope["data"]
+
+    def get(self, port, path):
+        with contextlib.closing(http.client.HTTPConnection(self.ports[port])) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def status(self):
+        return self.call("/sotto/v1/status")
+
+    def run(self, *words, **how):
+        return sotto(*words, "--root", self.root, **how)
+
+    def json(self, *words):
+        return json.loads(self.run(*words, "--json").out)
+
+    def begin(self, *words, **popen):
+        """Starts a command, for `finish` to collect."""
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | popen
+        command = subprocess.Popen([SOTTO, *words, "--root", self.root], env=environment(), **pipes)
+        self.commands.append(command)
+        return command
+
+    def finish(self, command, status=0):
+        out, err = command.communicate(timeout=PATIENCE_S)
+        self.commands.remove(command)
+        command.stdout, command.err = out, (err or b"").decode()
+        assert_no_sanitizer_report(command.err)
+        assert command.returncode == status, command.err
+        return command
+
+    def invite(self, domain, *flags):
+        return self.run("peer", "invite", domain, *flags).out.strip()
+
+    def link(self, peer):
+        return next((p for p in self.status()["peers"] if p["domain"] == peer), {})
+
+    def await_link(self, peer, state="up"):
+        wait_for(lambda: self.link(peer).get("state") == state, f"the link to {peer} to be {state}")
+
+    def add(self, table, rows, *flags):
+        self.run("data", "add", table, "-", *flags, stdin=csv_bytes(rows))
+
+    def job(self, job_id):
+        return self.post("/sotto/v1/job/show", {"job_id": job_id})["data"] or {}
+
+    def await_job(self, job_id, state):
+        def reached():
+            job = self.job(job_id)
+            assert job.get("state") == state or "ended_ms" not in job, job
+            return job.get("state") == state and job
+
+        return wait_for(reached, f"job {job_id} to be {state} at {self.domain}")
+
+    def await_percent(self, job_id, percent):
+        def reached():
+            job = self.job(job_id)
+            assert "ended_ms" not in job, job
+            return job and job["tasks"][0].get("progress", {}).get("percent", -1) >= percent
+
+        wait_for(reached, f"job {job_id} to be {percent}% done at {self.domain}")
+
+    def controllers_pid(self):
+        return self.status()["controllers"]["pid"]
+
+    def await_new_controllers(self, old_pid, **how):
+        def replaced():
+            status = self.status()
+            return status["ready"] and status["controllers"]["pid"] != old_pid and status
+
+        return wait_for(replaced, "new controllers", **how)
+
+    def engines(self):
+        return [pid for pid in children_of(self.process.pid) if "engine" in command_line(pid)]
+
+    def data_files(self):
+        return sorted(path.name for path in (self.root / "var/storage").glob("*/*"))

@@ -1,0 +1,165 @@
+"""A node's side of docs/protocol.md, with the test as a stranger or as a peer that lies."""
+
+import json
+import ssl
+import struct
+
+import pytest
+from cryptography import x509
+from scenario import MEMBERS, psi
+from wire_peer import CLOSE, DATA, WirePeer, fingerprint
+
+UID = "ab" * 16
+
+
+@pytest.fixture
+def new_peer(tmp_path):
+    peers = []
+
+    def make(domain, **how):
+        peers.append(WirePeer(tmp_path, domain, **how))
+        return peers[-1]
+
+    yield make
+    for peer in peers:
+        peer.close()
+
+
+def domain_certificate(node):
+    return x509.load_pem_x509_certificate((node.root / "var/certs/domain.crt").read_bytes())
+
+
+def job_message(initiator="eve", column="uid", sequence=1, state="Pending", **status):
+    config = {"keys": {initiator: ["id"], "bob": [column]}}
+    parties = [
+        {"domain_id": initiator, "inputs": [{"table": "t"}], "outputs": [{"table": "o"}]},
+        {"domain_id": "bob", "inputs": [{"table": "members", "columns": [column]}]},
+    ]
+    task = {"alias": "psi", "app_image": "psi", "parties": parties}
+    task["task_input_config"] = json.dumps(config)
+    return {
+        "type": "job",
+        "job": "job-1",
+        "uid": UID,
+        "sequence": sequence,
+        "spec": {"job_id": "job-1", "initiator": initiator, "tasks": [task]},
+        "state": state,
+        "tasks": {"psi": status or {"phase": "waiting"}},
+    }
+
+
+def test_the_fingerprint_is_that_of_the_domains_key(alice):
+    assert alice.status()["fingerprint"] == fingerprint(domain_certificate(alice))
+
+
+def test_an_unpaired_key_is_refused_whatever_name_it_claims(alice, bob, paired, new_peer):
+    for name in ("eve", "bob", "alice"):
+        carrier, answer = new_peer(name).ask_for_channel(alice)
+        assert answer["refused"] == "unpaired"
+        assert carrier.receive()[0] is None
+    assert alice.link("bob")["state"] == "up"
+
+
+def test_a_peers_public_certificate_gets_nobody_in(alice, bob, paired, new_peer):
+    impostor = new_peer("bob", domain_certificate=domain_certificate(bob))
+
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        impostor.ask_for_channel(alice)
+
+
+def test_tls_1_2_and_a_missing_certificate_are_refused(alice, new_peer):
+    old, anonymous = new_peer("eve"), new_peer("eve")
+    old.context.maximum_version = ssl.TLSVersion.TLSv1_2
+    anonymous.context = ssl._create_unverified_context()
+
+    for peer in (old, anonymous):
+        with pytest.raises((ssl.SSLError, ConnectionError)):
+            peer.redeem(alice, alice.invite("eve"))
+    assert alice.status()["peers"] == []
+
+
+def test_the_version_is_negotiated(alice, new_peer):
+    eve = new_peer("eve")
+    eve.pair(alice)
+
+    assert eve.ask_for_channel(alice, versions=[2, 1], novelty=1)[1]["version"] == 1
+    assert eve.ask_for_channel(alice, versions=[2])[1] == {"refused": "version", "versions": [1]}
+
+
+def test_a_channel_resumes_for_the_same_node_key_alone(bob, new_peer):
+    eve = new_peer("eve")
+    channel = eve.pair(bob)
+    assert channel.message("bob", job_message()) == {}
+    channel.carrier.close()
+
+    channel.carrier, answer = eve.ask_for_channel(bob, resume=channel.id, received=channel.received)
+    assert (answer["resumed"], answer["received"]) == (True, channel.sent)
+    channel.carrier.send(200, b"a frame from a later release")
+    assert channel.message("bob", job_message(sequence=2)) == {}
+
+    sibling = new_peer("eve", domain_key=eve.domain_key)
+    _, answer = sibling.ask_for_channel(bob, resume=channel.id, received=channel.received)
+    assert (answer["resumed"], answer["received"]) == (False, 0)
+    assert answer["channel"] != channel.id
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        (DATA, struct.pack(">QQ", 0, 7) + b"a gap"),
+        (DATA, struct.pack(">QQ", 1 << 40, 0)),
+        (DATA, struct.pack(">QQ", 0, 0) + b"this is not the preface of HTTP/2"),
+        (DATA, b"short"),
+        (99, b""),
+    ],
+)
+def test_a_bad_frame_ends_that_channel(bob, new_peer, kind, body):
+    carrier = new_peer("eve").pair(bob).carrier
+    carrier.send(kind, body)
+
+    assert [kind for kind, _ in iter(carrier.receive, (None, b""))][-1] == CLOSE
+    assert bob.status()["ready"]
+
+
+def test_an_initiator_cannot_order_its_way_past_consent(bob, new_peer):
+    channel = new_peer("eve").pair(bob)
+    bob.add("members", MEMBERS)
+    bob.run("data", "grant", "members", "--to=eve", "--app=psi", "--columns=uid")
+    orders = [{"phase": "reserving", "turn": "eve"}, {"phase": "running"}]
+
+    assert channel.message("bob", job_message(column="diagnosis")) == {}
+    bob.await_log("awaits approval")
+    for sequence, status in enumerate(orders, 2):  # now with the granted column in the spec
+        message = job_message(sequence=sequence, state="Running", **status)
+        assert channel.message("bob", message) == {}
+    assert channel.message("bob", job_message(sequence=9, state="Cancelled")) == {}
+
+    job = bob.await_job("job-1", "Cancelled")
+    assert job["here"] == {"consent": "awaiting"}
+    assert "state" not in job["tasks"][0]
+    assert bob.json("data", "grants")[0]["uses"] == 0
+
+
+def test_a_peer_speaks_only_for_itself(alice, bob, paired, new_peer):
+    to_alice, to_bob = new_peer("eve").pair(alice), new_peer("eve").pair(bob)
+    assert to_bob.message("bob", job_message("alice")) == {"refused": "invalid_job"}
+    alice.begin(*psi())
+    bob.await_job("job-1", "AwaitingApproval")
+    report = {"type": "report", "job": "job-1", "uid": UID, "sequence": 9, "consent": "given"}
+
+    assert to_alice.message("alice", report) == {"refused": "invalid_job"}
+    cancellation = job_message(sequence=9, state="Cancelled")
+    assert to_bob.message("bob", cancellation) == {"refused": "duplicate_job"}
+    assert alice.job("job-1")["state"] == bob.job("job-1")["state"] == "AwaitingApproval"
+
+
+def test_malformed_and_oversized_messages_are_refused(bob, new_peer):
+    channel = new_peer("eve").pair(bob)
+    good = job_message()
+    malformed = [[], {}, *(good | {key: 7} for key in good.keys() - {"sequence"})]
+
+    for message in malformed:
+        assert channel.message("bob", message) == {"refused": "invalid_job"}, message
+    assert channel.message("bob", good | {"padding": "x" * 600_000}) is None
+    assert bob.json("job", "ls") == []
+    assert channel.message("bob", good) == {}

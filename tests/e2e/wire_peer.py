@@ -1,0 +1,158 @@
+"""A peer written from docs/protocol.md on other libraries. It pins the wire format, and can lie."""
+
+import base64
+import datetime
+import hashlib
+import json
+import socket
+import ssl
+import struct
+
+import h2.config
+import h2.connection
+import h2.events
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from harness import PATIENCE_S
+
+GREETING, DATA, ACK, CLOSE = 1, 2, 3, 4
+PEM = serialization.Encoding.PEM
+
+
+def read_invitation(line):
+    return json.loads(base64.urlsafe_b64decode(line.removeprefix("sotto1.") + "=="))
+
+
+def write_invitation(fields):
+    return "sotto1." + base64.urlsafe_b64encode(json.dumps(fields).encode()).decode().rstrip("=")
+
+
+def fingerprint(certificate):
+    form = serialization.PublicFormat.SubjectPublicKeyInfo
+    der = certificate.public_key().public_bytes(serialization.Encoding.DER, form)
+    return hashlib.sha256(der).hexdigest()
+
+
+def certify(key, signer, name):
+    """Long expired, since a link takes no notice of dates."""
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1)
+    builder = builder.not_valid_before(datetime.datetime(2001, 1, 1))
+    return builder.not_valid_after(datetime.datetime(2002, 1, 1)).sign(signer, hashes.SHA256())
+
+
+class Carrier:
+    def __init__(self, context, address):
+        host, _, port = address.rpartition(":")
+        self.tls = context.wrap_socket(socket.create_connection((host, int(port)), PATIENCE_S))
+        self.reader = self.tls.makefile("rb")
+
+    def send(self, kind, body=b""):
+        self.tls.sendall(struct.pack(">BH", kind, len(body)) + body)
+
+    def receive(self):
+        head = self.reader.read(3)
+        if not head:
+            return None, b""
+        kind, length = struct.unpack(">BH", head)
+        return kind, self.reader.read(length)
+
+    def close(self):
+        self.reader.close()
+        self.tls.close()
+
+
+class Channel:
+    """Our requests to a node."""
+
+    def __init__(self, carrier, answer):
+        self.carrier, self.id = carrier, answer["channel"]
+        self.sent = self.received = 0
+        self.h2 = h2.connection.H2Connection(h2.config.H2Configuration(header_encoding="ascii"))
+        self.h2.initiate_connection()
+
+    def _flush(self):
+        data = self.h2.data_to_send()
+        for start in range(0, len(data), 60000):
+            piece = data[start : start + 60000]
+            self.carrier.send(DATA, struct.pack(">QQ", self.received, self.sent) + piece)
+            self.sent += len(piece)
+
+    def _events(self):
+        self._flush()
+        kind, body = self.carrier.receive()
+        assert kind in (DATA, ACK), kind
+        if kind == ACK:
+            return []
+        assert struct.unpack(">QQ", body[:16])[1] == self.received
+        self.received += len(body) - 16
+        return self.h2.receive_data(body[16:])
+
+    def message(self, to, message):
+        """The node's answer, or None if it reset the stream."""
+        stream = self.h2.get_next_available_stream_id()
+        head = {":method": "POST", ":scheme": "http", ":authority": f"interconn.{to}.svc"}
+        self.h2.send_headers(stream, [*head.items(), (":path", "/sotto/message")])
+        unsent, answer = json.dumps(message).encode(), b""
+        while True:
+            while unsent and (room := min(self.h2.local_flow_control_window(stream), 16384)):
+                self.h2.send_data(stream, unsent[:room], end_stream=len(unsent) <= room)
+                unsent = unsent[room:]
+            for event in self._events():
+                if getattr(event, "stream_id", None) != stream:
+                    continue
+                if isinstance(event, h2.events.StreamReset):
+                    return None
+                if isinstance(event, h2.events.DataReceived):
+                    answer += event.data
+                if isinstance(event, h2.events.StreamEnded):
+                    return json.loads(answer)
+
+
+class WirePeer:
+    def __init__(self, folder, domain, domain_key=None, domain_certificate=None):
+        self.domain, self.carriers = domain, []
+        self.domain_key = domain_key or ec.generate_private_key(ec.SECP256R1())
+        node_key = ec.generate_private_key(ec.SECP256R1())
+        chain = [
+            certify(node_key, self.domain_key, "node"),
+            domain_certificate or certify(self.domain_key, self.domain_key, domain),
+        ]
+        self.fingerprint = fingerprint(chain[1])
+        secret = node_key.private_bytes(
+            PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        path = folder / f"{fingerprint(chain[0])}.pem"
+        path.write_bytes(secret + b"".join(one.public_bytes(PEM) for one in chain))
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.context.check_hostname = False
+        self.context.verify_mode = ssl.CERT_NONE
+        self.context.load_cert_chain(path)
+
+    def greet(self, node, **fields):
+        carrier = Carrier(self.context, node.ports["peers"])
+        self.carriers.append(carrier)
+        greeting = {"versions": [1], "domain": self.domain} | fields
+        carrier.send(GREETING, json.dumps(greeting).encode())
+        kind, body = carrier.receive()
+        if kind is None:
+            raise ConnectionResetError
+        assert kind == GREETING
+        return carrier, json.loads(body)
+
+    def redeem(self, node, invitation):
+        return self.greet(node, purpose="pair", secret=read_invitation(invitation)["secret"])[1]
+
+    def ask_for_channel(self, node, **fields):
+        return self.greet(node, purpose="channel", lane="control", caller=self.domain, **fields)
+
+    def pair(self, node):
+        """Pairs, and opens the channel for our messages."""
+        assert self.redeem(node, node.invite(self.domain)) == {"version": 1}
+        node.await_log(f"peer={self.domain}: paired")
+        return Channel(*self.ask_for_channel(node))
+
+    def close(self):
+        for carrier in self.carriers:
+            carrier.close()
