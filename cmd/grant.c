@@ -151,7 +151,7 @@ static int run_revoke(struct args *args, struct error *err)
         client_call(args->client, "/sotto/v1/grant/revoke", json_pack("{ss}", "grant", id), NULL,
                     err) < 0)
         return -1;
-    print_line(stdout, "Revoked %s. A job that it has already allowed goes on.", id);
+    print_line(stdout, "Revoked %s. No task starts under it now; one that is running goes on.", id);
     return 0;
 }
 

@@ -45,43 +45,23 @@ static void on_replica_change(void *arg)
     reconciler_wake(launched->agent->reconciler, launched->id);
 }
 
-static json_t *task_of(const struct docs *live, const struct doc *assignment)
-{
-    return job_spec_task(json_object_get(docs_body(live, KIND_JOB, assignment->parent), "spec"),
-                         json_get_text(assignment->body, "alias"));
-}
-
-/* Checks the consent itself: the order to start came from another process. */
 static enum cause launch(struct launched *launched, const struct round *round,
                          const struct doc *assignment, struct error *err)
 {
     struct node *node = launched->agent->node;
-    json_t *job = docs_body(round->live, KIND_JOB, assignment->parent);
-    json_t *consent = docs_body(round->live, KIND_CONSENT, assignment->parent);
-    json_t *task = task_of(round->live, assignment);
-    const struct app *app = app_find(json_get_text(task, "app_image"));
-    AUTO(app_run_release) struct app_run run = { 0 };
+    AUTO(clearance_release) struct clearance clearance = { 0 };
     AUTO(fd_release) int input_fd = -1;
-    const struct doc *table;
+    enum cause cause = clearance_check(round, assignment, &clearance, err);
 
-    error_set(err, ERROR_REFUSED, "this node has not consented to the task");
-    if (!app || consent_of(consent) != CONSENT_GIVEN ||
-        app->plan(task, job_initiator(job), round->domain, &run, err) < 0 ||
-        !job_party_is_paired(round->live, job, run.partner))
-        return CAUSE_INVALID_JOB;
-    error_set(err, ERROR_CONFLICT, "table %s is no longer the one that the job was allowed",
-              run.input);
-    if (table_find(round->found, run.input, &table, err) < 0 ||
-        !text_equal(table_pin(table).text,
-                    json_get_text(json_object_get(consent, "tables"), run.input)) ||
-        table_open(node->paths, table, &input_fd, err) < 0)
+    if (cause != CAUSE_NONE)
+        return cause;
+    if (table_open(node->paths, clearance.table, &input_fd, err) < 0)
         return CAUSE_DATA_MISSING;
 
-    struct replica_spec spec = {
-        job, json_get_text(task, "alias"), app, &run, input_fd, on_replica_change, launched
-    };
-    return replica_start(node, &spec, &launched->replica, err) < 0 ? CAUSE_ENGINE_FAILED
-                                                                   : CAUSE_NONE;
+    struct replica_spec spec = { &clearance, input_fd, on_replica_change, launched };
+    if (replica_start(node, &spec, &launched->replica, err) < 0)
+        return CAUSE_ENGINE_FAILED;
+    return CAUSE_NONE;
 }
 
 static struct launched *launch_once(struct agent *agent, const struct round *round,
@@ -166,13 +146,10 @@ static void gather(const struct round *round, struct query *query)
 {
     const struct doc *assignment = docs_get(round->live, KIND_ASSIGNMENT, round->key);
 
-    /* An engine that has reported progress is long past needing its table looked up. */
+    /* An engine that has reported progress is long past needing its clearance. */
     if (assignment && work_state_of(assignment->body) == WORK_RUNNING &&
         !json_object_get(assignment->body, "progress"))
-        JSON_FOREACH(
-            input,
-            json_object_get(task_party(task_of(round->live, assignment), round->domain), "inputs"))
-            query_get(query, KIND_TABLE, json_get_text(input, "table"));
+        clearance_gather(round, assignment, query);
 }
 
 static void on_change(struct reconciler *reconciler, UNUSED const struct docs *live,

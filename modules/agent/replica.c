@@ -150,20 +150,20 @@ static int open_log(const struct replica *replica, const char *alias, int *out_f
     return *out_fd < 0 ? error_errno(err, "create %s", path) : 0;
 }
 
-static int open_tunnel(struct replica *replica, const struct replica_spec *spec, int *out_fd,
+static int open_tunnel(struct replica *replica, const struct clearance *task, int *out_fd,
                        struct error *err)
 {
     struct gateway_service *gateway = replica->node->gateway;
     AUTO(memory_release)
-    char *task = xasprintf("%s/%s/%s", replica->job, json_get_text(spec->job, "uid"), spec->alias);
-    struct hex name = hex_sha256(task, strlen(task));
+    char *path = xasprintf("%s/%s/%s", replica->job, json_get_text(task->job, "uid"), task->alias);
+    struct hex name = hex_sha256(path, strlen(path));
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "create a socket pair");
     name.text[TUNNEL_NAME_LENGTH] = '\0';
     replica->tunnel = gateway->tunnel_open(
-        gateway, &(struct tunnel_spec){ spec->run->partner, name.text, spec->run->dials }, ends[0]);
+        gateway, &(struct tunnel_spec){ task->run.partner, name.text, task->run.dials }, ends[0]);
     *out_fd = ends[1];
     return 0;
 }
@@ -178,11 +178,12 @@ static void process_spec_release(struct process_spec *process)
 int replica_start(struct node *node, const struct replica_spec *spec, struct replica **out,
                   struct error *err)
 {
+    const struct clearance *task = spec->task;
     AUTO(replica_release) struct replica *replica = NEW(struct replica);
     AUTO(process_spec_release)
     struct process_spec process = {
         .path = PROCESS_SELF,
-        .argv = (char *[]){ "sotto", "engine", (char *)spec->app->name, NULL },
+        .argv = (char *[]){ "sotto", "engine", (char *)task->app->name, NULL },
         .envp = (char *[]){ NULL },
         .folder = "/",
         .fd_count = ENGINE_FD_COUNT,
@@ -193,21 +194,21 @@ int replica_start(struct node *node, const struct replica_spec *spec, struct rep
     for (size_t i = 0; i < ENGINE_FD_COUNT; i++)
         fds[i] = i == ENGINE_FD_INPUT ? spec->input_fd : -1;
     *replica = (struct replica){ .node = node,
-                                 .job = xstrdup(job_id(spec->job)),
+                                 .job = xstrdup(job_id(task->job)),
                                  .on_change = spec->on_change,
                                  .arg = spec->arg };
-    if (open_order(spec->run->order, &fds[ENGINE_FD_ORDER], err) < 0 ||
+    if (open_order(task->run.order, &fds[ENGINE_FD_ORDER], err) < 0 ||
         open_events(replica, &fds[ENGINE_FD_EVENTS], err) < 0 ||
-        open_log(replica, spec->alias, &fds[ENGINE_FD_LOG], err) < 0 ||
-        (spec->run->output &&
-         node->datamesh->draft_open(node->datamesh, spec->run->output, &replica->draft,
+        open_log(replica, task->alias, &fds[ENGINE_FD_LOG], err) < 0 ||
+        (task->run.output &&
+         node->datamesh->draft_open(node->datamesh, task->run.output, &replica->draft,
                                     &fds[ENGINE_FD_OUTPUT], err) < 0) ||
-        open_tunnel(replica, spec, &fds[ENGINE_FD_PARTNER], err) < 0 ||
+        open_tunnel(replica, task, &fds[ENGINE_FD_PARTNER], err) < 0 ||
         process_spawn(node->reaper, &process, on_process_exit, replica, &replica->process, err) < 0)
         return -1;
 
-    log_info(TAGS(.job = replica->job, .task = spec->alias, .peer = spec->run->partner),
-             "started engine %s, pid %d", spec->app->name, (int)process_id(replica->process));
+    log_info(TAGS(.job = replica->job, .task = task->alias, .peer = task->run.partner),
+             "started engine %s, pid %d", task->app->name, (int)process_id(replica->process));
     *out = MOVE(replica);
     return 0;
 }

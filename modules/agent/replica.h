@@ -1,17 +1,13 @@
 /* One run of a built-in engine: its process, its tunnel and its output. */
 #pragma once
 
+#include "modules/agent/clearance.h"
 #include "runtime/module/node.h"
-#include "runtime/resource/app.h"
-#include "runtime/resource/cause.h"
 
 #define REPLICA_GRACE_MS 1000
 
 struct replica_spec {
-    const json_t *job;
-    const char *alias;
-    const struct app *app;
-    const struct app_run *run;
+    const struct clearance *task;
     int input_fd; /* borrowed */
     /* The status has changed. Must not free the replica. */
     event_fn *on_change;

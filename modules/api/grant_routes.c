@@ -1,7 +1,7 @@
 #include "modules/api/routes.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
-#include "runtime/csv/table_scan.h"
+#include "runtime/csv/columns.h"
 #include "runtime/resource/app.h"
 #include "runtime/resource/kinds.h"
 #include "runtime/resource/peer.h"
@@ -48,6 +48,7 @@ static int read_columns(const json_t *params, const struct doc *table, json_t *g
 {
     json_t *wanted = json_object_get(params, "columns"), *columns = json_array();
     json_t *all = json_object_get(table->body, "columns");
+    AUTO(column_finder_release) struct column_finder finder = { all };
     size_t position;
 
     json_object_set_new(grant, "columns", columns);
@@ -56,7 +57,7 @@ static int read_columns(const json_t *params, const struct doc *table, json_t *g
     JSON_FOREACH(column, wanted) {
         if (!json_is_string(column))
             return error_set(err, ERROR_INVALID, "columns must hold names");
-        if (table_find_column(all, json_string_value(column), &position, err) < 0)
+        if (column_finder_find(&finder, json_string_value(column), &position, err) < 0)
             return error_prefix(err, "table %s", table->id);
         if (!json_has_text(columns, json_string_value(json_array_get(all, position))))
             json_array_append(columns, json_array_get(all, position));

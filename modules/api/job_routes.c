@@ -36,9 +36,8 @@ static int check_submission(const struct api_request *request, json_t *job, stru
         return error_set(err, ERROR_INVALID, "initiator must be this node's domain, %s", domain);
     if (docs_get(&request->found, KIND_JOB, job_id(job)))
         return error_set(err, ERROR_EXISTS, "job %s exists already", job_id(job));
-    if (jobs_open_count(live, domain) >= JOBS_OPEN_MAX)
-        return error_set(err, ERROR_LIMIT, "this node has %d unfinished jobs of its own",
-                         JOBS_OPEN_MAX);
+    if (job_check_room(live, job, err) < 0)
+        return -1;
     JSON_FOREACH(party, json_object_get(job, "parties"))
         if (!text_equal(json_string_value(party), domain) &&
             job_pin_party(live, job, json_string_value(party), err) < 0)

@@ -3,7 +3,6 @@
 #include "modules/controller/lifecycle.h"
 #include "modules/controller/party.h"
 #include "runtime/resource/job_message.h"
-#include "runtime/resource/job_waits.h"
 
 #define LOG_MODULE "controller"
 
@@ -29,18 +28,6 @@ static void announce(struct round *round, json_t *job, const json_t *before)
     JSON_FOREACH(party, json_object_get(job, "parties"))
         if (!text_equal(json_string_value(party), round->domain))
             txn_post(&round->txn, job, json_string_value(party), job_to_message(job));
-}
-
-/* Only the initiator ends a job, unless it is gone for good. */
-static void give_up_on_initiator(struct round *round, json_t *job)
-{
-    const char *initiator = job_initiator(job);
-    int64_t down_ms = link_down_since_ms(round->live, initiator);
-
-    if (!job_party_is_paired(round->live, job, initiator))
-        lifecycle_end(round, job, JOB_ON_FAILURE, initiator, NULL, CAUSE_UNPAIRED, NULL);
-    else if (down_ms && round_is_past(round, down_ms + APPROVAL_TIMEOUT_MS))
-        lifecycle_end(round, job, JOB_ON_FAILURE, initiator, NULL, CAUSE_UNREACHABLE, NULL);
 }
 
 /* Once a job has ended and our engines have too, it leaves memory. Undelivered messages stay. */
@@ -70,7 +57,7 @@ void job_round_decide(struct round *round)
         lifecycle_advance(round, job);
         announce(round, job, stored->body);
     } else {
-        give_up_on_initiator(round, job);
+        lifecycle_watch_initiator(round, job);
     }
     if (job_state_of(job) != job_state_of(stored->body))
         note_state(round, job);

@@ -35,8 +35,9 @@ static bool is_active(enum task_phase phase)
     return phase == TASK_RESERVING || phase == TASK_RUNNING || phase == TASK_FAILING;
 }
 
-void lifecycle_end(struct round *round, json_t *job, enum job_event event, const char *party,
-                   const char *task, enum cause cause, const char *reason)
+/* Ends the job and its unfinished tasks. `task` and `reason` may be NULL. */
+static void end_job(struct round *round, json_t *job, enum job_event event, const char *party,
+                    const char *task, enum cause cause, const char *reason)
 {
     if (job_next_state(job_state_of(job), event) == job_state_of(job))
         return;
@@ -52,26 +53,34 @@ void lifecycle_end(struct round *round, json_t *job, enum job_event event, const
     }
 }
 
+/* Ends the job if the party has asked for that, or does not take part. */
+static void heed_refusal(struct round *round, json_t *job, const char *party)
+{
+    json_t *report = job_report(round->live, job, party);
+    const char *reason = json_get_text(report, "reason");
+    enum job_request request = job_request_of(report);
+    bool rejects = consent_of(report) == CONSENT_REJECTED;
+
+    if (request == REQUEST_CANCEL)
+        end_job(round, job, JOB_ON_CANCEL, party, NULL, CAUSE_STOPPED, reason);
+    else if (request == REQUEST_STOP || (rejects && job_state_of(job) == JOB_RUNNING))
+        end_job(round, job, JOB_ON_FAILURE, party, NULL, CAUSE_STOPPED, reason);
+    else if (rejects)
+        end_job(round, job, JOB_ON_REJECTION, party, NULL, CAUSE_NONE, reason);
+    else if (consent_of(report) == CONSENT_UNABLE)
+        end_job(round, job, JOB_ON_FAILURE, party, json_get_text(report, "task"), cause_of(report),
+                NULL);
+}
+
 static void heed_parties(struct round *round, json_t *job)
 {
     bool all_consent = true;
 
     JSON_FOREACH(name, json_object_get(job, "parties")) {
-        const char *party = json_string_value(name);
-        json_t *report = job_report(round->live, job, party);
-        const char *reason = json_get_text(report, "reason");
-        enum consent consent = consent_of(report);
-        enum job_request request = job_request_of(report);
+        enum consent consent = consent_of(job_report(round->live, job, json_string_value(name)));
 
-        if (request != JOB_REQUEST_COUNT)
-            lifecycle_end(round, job, request == REQUEST_CANCEL ? JOB_ON_CANCEL : JOB_ON_FAILURE,
-                          party, NULL, CAUSE_STOPPED, reason);
-        else if (consent == CONSENT_REJECTED)
-            lifecycle_end(round, job, JOB_ON_REJECTION, party, NULL, CAUSE_NONE, reason);
-        else if (consent == CONSENT_UNABLE)
-            lifecycle_end(round, job, JOB_ON_FAILURE, party, json_get_text(report, "task"),
-                          cause_of(report), NULL);
-        else if (consent == CONSENT_AWAITING)
+        heed_refusal(round, job, json_string_value(name));
+        if (consent == CONSENT_AWAITING)
             apply(round, job, JOB_ON_APPROVAL_ASKED);
         all_consent = all_consent && consent == CONSENT_GIVEN;
     }
@@ -128,15 +137,15 @@ static void advance_task(struct round *round, json_t *job, const json_t *task)
     enum task_phase phase = job_task_phase(job, alias);
 
     if (tally.failed) {
-        lifecycle_end(round, job, JOB_ON_FAILURE, tally.failed, alias, tally.cause, NULL);
+        end_job(round, job, JOB_ON_FAILURE, tally.failed, alias, tally.cause, NULL);
     } else if (tally.deserted) {
         job_set_phase(job, alias, TASK_FAILING, NULL, round->now_ms);
 
         int64_t since_ms = json_get_int(job_task_status(job, alias), "since_ms");
         if (!tally.unfinished || round_is_past(round, since_ms + FAILING_GRACE_MS))
-            lifecycle_end(round, job, JOB_ON_FAILURE,
-                          tally.unreachable ? tally.unreachable : tally.deserted, alias,
-                          tally.unreachable ? CAUSE_UNREACHABLE : CAUSE_PARTNER_LEFT, NULL);
+            end_job(round, job, JOB_ON_FAILURE,
+                    tally.unreachable ? tally.unreachable : tally.deserted, alias,
+                    tally.unreachable ? CAUSE_UNREACHABLE : CAUSE_PARTNER_LEFT, NULL);
     } else if (phase == TASK_RESERVING) {
         job_set_phase(job, alias, tally.unreserved ? TASK_RESERVING : TASK_RUNNING,
                       tally.unreserved, round->now_ms);
@@ -194,12 +203,12 @@ static void enforce_deadlines(struct round *round, json_t *job)
         const char *name = json_string_value(party);
 
         if (!text_equal(name, round->domain) && !job_party_is_paired(round->live, job, name))
-            lifecycle_end(round, job, JOB_ON_FAILURE, name, NULL, CAUSE_UNPAIRED, NULL);
+            end_job(round, job, JOB_ON_FAILURE, name, NULL, CAUSE_UNPAIRED, NULL);
     }
     JSON_FOREACH(wait, waits)
         if (round_is_past(round, json_get_int(wait, "until_ms")))
-            lifecycle_end(round, job, JOB_ON_FAILURE, json_get_text(wait, "party"),
-                          json_get_text(wait, "task"), cause_of(wait), NULL);
+            end_job(round, job, JOB_ON_FAILURE, json_get_text(wait, "party"),
+                    json_get_text(wait, "task"), cause_of(wait), NULL);
 }
 
 void lifecycle_advance(struct round *round, json_t *job)
@@ -210,4 +219,25 @@ void lifecycle_advance(struct round *round, json_t *job)
     if (job_state_of(job) == JOB_RUNNING)
         advance_tasks(round, job);
     enforce_deadlines(round, job);
+}
+
+/* Our report changes with each thing that we decide or do for the job, and says when. */
+void lifecycle_watch_initiator(struct round *round, json_t *job)
+{
+    json_t *report = job_report(round->live, job, round->domain);
+    int64_t since_ms = report ? json_get_int(report, "since_ms") : json_get_int(job, "created_ms");
+    const char *initiator = job_initiator(job);
+    bool engine_runs = false;
+
+    if (job_has_ended(job))
+        return;
+    DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job)))
+        engine_runs |= work_state_of(assignment->body) == WORK_RUNNING;
+
+    if (!job_party_is_paired(round->live, job, initiator))
+        end_job(round, job, JOB_ON_FAILURE, initiator, NULL, CAUSE_UNPAIRED, NULL);
+    if (round_is_past(round, since_ms + DELIVERY_TIMEOUT_MS))
+        heed_refusal(round, job, round->domain);
+    if (!engine_runs && round_is_past(round, since_ms + APPROVAL_TIMEOUT_MS + DELIVERY_TIMEOUT_MS))
+        end_job(round, job, JOB_ON_FAILURE, initiator, NULL, CAUSE_ABANDONED, NULL);
 }

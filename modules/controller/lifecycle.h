@@ -1,4 +1,4 @@
-/* The initiator's part: the one place that decides a job's state and its tasks' phases. */
+/* The one place that decides a job's state and its tasks' phases. */
 #pragma once
 
 #include "runtime/resource/job.h"
@@ -20,9 +20,12 @@ enum job_event {
 /* The same state if the event means nothing in it. */
 enum job_state job_next_state(enum job_state state, enum job_event event);
 
-/* Moves `job`, a job_copy, as far as the stored reports and the time allow. */
+/* For a job of our own. Moves `job`, a job_copy, as far as the stored reports and the time allow.
+ */
 void lifecycle_advance(struct round *round, json_t *job);
 
-/* Ends `job`, a job_copy, and its unfinished tasks. `task` and `reason` may be NULL. */
-void lifecycle_end(struct round *round, json_t *job, enum job_event event, const char *party,
-                   const char *task, enum cause cause, const char *reason);
+/*
+ * For our copy of a peer's job. Its initiator decides how it ends, but cannot keep it open here
+ * for ever: not past our owner's refusal, nor without progress, nor once it is no peer.
+ */
+void lifecycle_watch_initiator(struct round *round, json_t *job);

@@ -52,10 +52,11 @@ static void direct_task(struct round *round, const json_t *job, const char *alia
     const struct doc *assignment = docs_get(round->live, KIND_ASSIGNMENT, id.text);
     enum cause cause = reason_to_stop(round, job, alias, waits);
 
-    if (cause != CAUSE_NONE) {
-        if (assignment)
-            stop(round, assignment, cause);
-    } else if (!assignment) {
+    if (cause != CAUSE_NONE && assignment)
+        stop(round, assignment, cause);
+    if (cause != CAUSE_NONE || job_state_of(job) != JOB_RUNNING)
+        return;
+    if (!assignment) {
         if (is_our_turn(round, job, alias))
             txn_create(&round->txn, KIND_ASSIGNMENT, id.text, job_id(job), DOC_LIVE,
                        json_pack("{ss ss sI}", "alias", alias, "state",
@@ -110,11 +111,13 @@ const json_t *party_report(struct round *round, const json_t *job)
         json_get_text(consent, "consent"), "cause", json_get_text(consent, "cause"), "task",
         json_get_text(consent, "task"), "request", json_get_text(order, "request"), "reason",
         json_get_text(order, "reason"), "tasks", report_tasks(round, job));
+    json_set_int(report, "since_ms", json_get_int(before, "since_ms"));
     if (json_equal(report, before)) {
         json_decref(report);
         return NULL;
     }
     json_set_int(report, "sequence", sequence + 1);
+    json_set_int(report, "since_ms", round->now_ms);
     txn_ensure(&round->txn, round->live, KIND_REPORT, part_id(job_id(job), round->domain).text,
                job_id(job), report);
     return report;

@@ -1,7 +1,7 @@
 #include "modules/datamesh/consent.h"
 
+#include "modules/datamesh/finders.h"
 #include "modules/datamesh/grant_cover.h"
-#include "runtime/csv/table_scan.h"
 #include "runtime/resource/app.h"
 #include "runtime/resource/job.h"
 #include "runtime/resource/table.h"
@@ -44,7 +44,7 @@ void consent_gather(const struct round *round, struct query *query)
 
 /* Adds the task's input to `pins`. */
 static enum cause check_task(const struct round *round, const json_t *job, const json_t *task,
-                             json_t *pins, struct error *err)
+                             struct map *finders, json_t *pins, struct error *err)
 {
     const struct app *app = app_find(json_get_text(task, "app_image"));
     AUTO(app_run_release) struct app_run run = { 0 };
@@ -60,8 +60,8 @@ static enum cause check_task(const struct round *round, const json_t *job, const
     if (table_find(round->found, run.input, &table, err) < 0)
         return CAUSE_DATA_MISSING;
     JSON_FOREACH(column, run.columns) {
-        if (table_find_column(json_object_get(table->body, "columns"), json_string_value(column),
-                              &position, err) < 0) {
+        if (column_finder_find(finder_for(finders, table), json_string_value(column), &position,
+                               err) < 0) {
             error_prefix(err, "table %s", table->id);
             return CAUSE_COLUMN_MISSING;
         }
@@ -77,13 +77,15 @@ static enum cause check_task(const struct round *round, const json_t *job, const
 /* The consent for a job that is allowed: given, unless something that it needs is not here. */
 static json_t *check_job(struct round *round, const json_t *job, const char *basis)
 {
+    AUTO(finders_release) struct map finders = { 0 };
     AUTO(json_release) json_t *pins = json_object();
     struct error err;
 
     JSON_FOREACH(task, job_tasks(job)) {
         const char *alias = json_get_text(task, "alias");
-        enum cause cause =
-            task_party(task, round->domain) ? check_task(round, job, task, pins, &err) : CAUSE_NONE;
+        enum cause cause = task_party(task, round->domain)
+                               ? check_task(round, job, task, &finders, pins, &err)
+                               : CAUSE_NONE;
 
         if (cause != CAUSE_NONE) {
             round_note(round, LOG_LEVEL_WARN, TAGS(.job = round->key, .task = alias),

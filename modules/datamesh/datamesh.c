@@ -16,8 +16,9 @@ static void on_change(struct reconciler *reconciler, const struct docs *live, co
 {
     bool is_new_grant = text_equal(doc->kind, KIND_GRANT) && !json_get_int(doc->body, "uses");
     bool is_own_table = text_equal(doc->kind, KIND_TABLE) && !json_get_text(doc->body, "job");
+    bool is_new_job = text_equal(doc->kind, KIND_JOB) && !docs_get(live, KIND_CONSENT, doc->id);
 
-    if (doc->live && (text_equal(doc->kind, KIND_JOB) || text_equal(doc->kind, KIND_ORDER)))
+    if (doc->live && (is_new_job || text_equal(doc->kind, KIND_ORDER)))
         reconciler_wake(reconciler, doc->id);
     if (doc->body && (is_new_grant || is_own_table))
         DOCS_FOREACH(job, docs_of_kind(live, KIND_JOB))

@@ -1,21 +1,32 @@
 #include "modules/datamesh/grant_cover.h"
 
-#include "runtime/csv/table_scan.h"
+#include "modules/datamesh/finders.h"
 #include "runtime/resource/job.h"
+#include "runtime/resource/table.h"
+
+struct cover {
+    const struct round *round;
+    const json_t *job;
+    json_t *uses;
+    struct map finders;
+};
+
+static void cover_release(struct cover *cover)
+{
+    json_release(&cover->uses);
+    finders_release(&cover->finders);
+}
 
 /* No columns means all of them, on either side. */
-static bool covers_columns(const json_t *grant, const json_t *table, const json_t *input)
+static bool covers_columns(const json_t *grant, struct column_finder *finder, const json_t *input)
 {
-    json_t *granted = json_object_get(grant, "columns"), *all = json_object_get(table, "columns");
-    json_t *wanted = json_object_get(input, "columns");
-    struct error ignored;
-    size_t position;
+    json_t *granted = json_object_get(grant, "columns"),
+           *wanted = json_object_get(input, "columns");
 
     if (json_array_size(granted) == 0)
         return true;
     JSON_FOREACH(column, wanted)
-        if (table_find_column(all, json_string_value(column), &position, &ignored) < 0 ||
-            !json_has_text(granted, json_string_value(json_array_get(all, position))))
+        if (!json_has_text(granted, column_finder_resolve(finder, json_string_value(column))))
             return false;
     return json_array_size(wanted) > 0;
 }
@@ -30,45 +41,48 @@ static bool is_for(const json_t *grant, const json_t *job, const json_t *task, c
            text_equal(json_get_text(grant, "table_uid"), json_get_text(table, "uid"));
 }
 
-static bool is_in_force(const json_t *grant, int64_t uses_planned, int64_t now_ms)
+static bool has_use_left(const struct cover *cover, const struct doc *grant)
 {
-    int64_t max_uses = json_get_int(grant, "max_uses"), end_ms = json_get_int(grant, "expires_ms");
+    int64_t max_uses = json_get_int(grant->body, "max_uses");
 
-    return (!max_uses || json_get_int(grant, "uses") + uses_planned < max_uses) &&
-           (!end_ms || now_ms < end_ms);
+    return !max_uses ||
+           json_get_int(grant->body, "uses") + json_get_int(cover->uses, grant->id) < max_uses;
 }
 
-/* One without a limit on uses is preferred, so that none is spent needlessly. */
-static const struct doc *find_grant(const struct round *round, const json_t *job,
-                                    const json_t *task, const json_t *input, const json_t *uses)
+/* A grant without a limit on uses is preferred, so that none is spent needlessly. */
+static bool cover_input(struct cover *cover, const json_t *task, const json_t *input)
 {
-    const char *name = json_get_text(input, "table");
-    json_t *table = docs_body(round->found, KIND_TABLE, name);
+    const struct round *round = cover->round;
+    const struct doc *table = docs_get(round->found, KIND_TABLE, json_get_text(input, "table"));
     const struct doc *best = NULL;
 
-    DOCS_FOREACH(grant, docs_of_parent(round->found, KIND_GRANT, name))
-        if (is_for(grant->body, job, task, table) &&
-            is_in_force(grant->body, json_get_int(uses, grant->id), round->now_ms) &&
-            covers_columns(grant->body, table, input) &&
-            (!best || json_get_int(best->body, "max_uses")))
+    if (!table)
+        return false;
+    DOCS_FOREACH(grant, docs_of_parent(round->found, KIND_GRANT, table->id))
+        if ((!best || json_get_int(best->body, "max_uses")) &&
+            is_for(grant->body, cover->job, task, table->body) &&
+            grant_is_in_force(grant->body, round->now_ms) && has_use_left(cover, grant) &&
+            covers_columns(grant->body, finder_for(&cover->finders, table), input))
             best = grant;
-    return best;
+    if (best)
+        json_set_int(cover->uses, best->id, json_get_int(cover->uses, best->id) + 1);
+    return best != NULL;
 }
 
 json_t *grants_cover(const struct round *round, const json_t *job)
 {
-    AUTO(json_release) json_t *uses = json_object();
+    AUTO(cover_release) struct cover cover = { round, job, json_object() };
 
     JSON_FOREACH(task, job_tasks(job)) {
-        JSON_FOREACH(input, json_object_get(task_party(task, round->domain), "inputs")) {
-            const struct doc *grant = find_grant(round, job, task, input, uses);
+        json_t *inputs = json_object_get(task_party(task, round->domain), "inputs");
 
-            if (!grant)
+        if (inputs && json_array_size(inputs) == 0)
+            return NULL;
+        JSON_FOREACH(input, inputs)
+            if (!cover_input(&cover, task, input))
                 return NULL;
-            json_set_int(uses, grant->id, json_get_int(uses, grant->id) + 1);
-        }
     }
-    return json_object_size(uses) ? MOVE(uses) : NULL;
+    return json_object_size(cover.uses) ? MOVE(cover.uses) : NULL;
 }
 
 void grants_spend(struct round *round, const json_t *uses)

@@ -4,9 +4,9 @@
 #include "runtime/store/round.h"
 
 /*
- * The uses that the job would spend, as an object from grant id to count; NULL unless it reads a
- * table here and every input is covered. Each input of each task is a use of its own, so that one
- * job cannot run many queries for the price of one.
+ * The uses that the job would spend, as an object from grant id to count; NULL unless each of our
+ * tasks in it reads a table, and every input is covered. Each input of each task is a use of its
+ * own, so that one job cannot run many queries for the price of one.
  */
 json_t *grants_cover(const struct round *round, const json_t *job);
 /* Counts the uses. The transaction fails if a grant has been spent or revoked meanwhile. */

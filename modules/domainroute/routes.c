@@ -22,11 +22,13 @@ void route_decide(struct round *round, const char *problem)
     const char *fingerprint = json_get_text(peer, "fingerprint");
     bool is_new = !text_equal(json_get_text(before, "fingerprint"), fingerprint);
     bool up = !*problem && !is_new, changed = up != json_get_bool(before, "up");
+    bool ever_up = up || (!is_new && json_get_bool(before, "ever_up"));
     json_int_t since_ms = is_new || changed ? round->now_ms : json_get_int(before, "since_ms");
 
     txn_ensure(&round->txn, round->live, KIND_ROUTE, domain, NULL,
-               json_pack("{ss ss* sb sI}", "fingerprint", fingerprint, "address",
-                         json_get_text(peer, "address"), "up", up, "since_ms", since_ms));
+               json_pack("{ss ss* sb sb sI}", "fingerprint", fingerprint, "address",
+                         json_get_text(peer, "address"), "up", up, "ever_up", ever_up, "since_ms",
+                         since_ms));
     if (is_new)
         round_note(round, LOG_LEVEL_INFO, TAGS(.peer = domain), "paired; key fingerprint %s",
                    fingerprint);

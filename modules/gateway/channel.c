@@ -220,6 +220,11 @@ uint64_t channel_received(const struct channel *channel)
     return channel->ledger.received;
 }
 
+uint64_t channel_progress(const struct channel *channel)
+{
+    return channel->ledger.received + channel->ledger.acknowledged;
+}
+
 bool channel_has_carrier(const struct channel *channel)
 {
     return channel && channel->carrier;

@@ -40,6 +40,8 @@ int channel_resume(struct channel *channel, struct carrier *carrier, uint64_t pe
 
 const char *channel_id(const struct channel *channel);
 uint64_t channel_received(const struct channel *channel);
+/* Bytes known to have crossed, in both directions together. */
+uint64_t channel_progress(const struct channel *channel);
 /* Accepts NULL. */
 bool channel_has_carrier(const struct channel *channel);
 struct h2_session *channel_session(const struct channel *channel);

@@ -7,6 +7,7 @@
 #include "runtime/base/text.h"
 #include "runtime/net/listener.h"
 #include "runtime/resource/peer.h"
+#include "runtime/service/peers.h"
 
 #define LOG_MODULE "gateway"
 #define REFUSALS_LOGGED_PER_MINUTE 10
@@ -82,11 +83,14 @@ static void on_redeemed(void *arg, UNUSED json_t *result, const struct error *er
 static enum refusal admit_guest(struct visitor *visitor)
 {
     struct node *node = visitor->door->node;
+    const struct docs *live = store_live(node->store);
+    const char *key = carrier_keys(visitor->carrier)->domain.text;
     struct txn txn = { 0 };
-    enum refusal refusal =
-        pairing_redeem(store_live(node->store), visitor->greeting,
-                       carrier_keys(visitor->carrier)->domain.text, clock_wall_ms(), &txn);
+    enum refusal refusal = pairing_redeem(live, visitor->greeting, key, clock_wall_ms(), &txn);
 
+    if (refusal == REFUSAL_INVITATION_USED && pairing_is_repeat(live, visitor->greeting, key) &&
+        !peers_link_is_up(node->peers, json_get_text(visitor->greeting, "domain")))
+        refusal = REFUSAL_NONE;
     if (refusal == REFUSAL_NONE)
         store_commit(node->store, &txn,
                      call_begin(&visitor->redemption, node->loop, on_redeemed, visitor));

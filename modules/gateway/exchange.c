@@ -1,12 +1,15 @@
 #include "modules/gateway/exchange.h"
 
 #include "runtime/base/alloc.h"
+#include "runtime/base/list.h"
 #include "runtime/base/text.h"
 #include "runtime/service/peers.h"
 
 #define MESSAGE_PATH "/sotto/message"
+#define MESSAGE_MAX_DEPTH 32
 
 struct exchange {
+    LIST_ENTRY(exchange) link;
     struct exchanges *exchanges;
     char *peer;
     struct h2_stream *stream;
@@ -22,6 +25,7 @@ static void exchange_free(void *arg, const struct error *err)
 {
     struct exchange *exchange = arg;
 
+    LIST_REMOVE(exchange, link);
     reply_error(exchange->reply, ERROR_UNAVAILABLE, "%s", err ? err->message : "no answer came");
     if (exchange->served)
         --*exchange->served;
@@ -33,9 +37,50 @@ static void exchange_free(void *arg, const struct error *err)
     free(exchange);
 }
 
+/* A message that is being handled keeps its place, or a peer could pass the limit by resetting. */
+static void on_close(void *arg, const struct error *err)
+{
+    struct exchange *exchange = arg;
+
+    if (call_is_pending(&exchange->handling))
+        h2_stream_free(MOVE(exchange->stream));
+    else
+        exchange_free(exchange, err);
+}
+
 static void on_deadline(void *arg)
 {
-    exchange_free(arg, NULL);
+    on_close(arg, NULL);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
+static bool is_within_depth(json_t *value, int depth)
+{
+    const char *key;
+    json_t *member;
+
+    if (depth == 0)
+        return false;
+    JSON_FOREACH(item, value)
+        if (!is_within_depth(item, depth - 1))
+            return false;
+    json_object_foreach(value, key, member)
+        if (!is_within_depth(member, depth - 1))
+            return false;
+    return true;
+}
+
+/* It may be wrapped and parsed again on its way to the child, so it must leave room for that. */
+static int parse_body(const struct exchange *exchange, json_t **out, struct error *err)
+{
+    AUTO(json_release) json_t *body = NULL;
+
+    if (json_parse(buf_data(&exchange->body), exchange->body.length, &body, err) < 0)
+        return -1;
+    if (!is_within_depth(body, MESSAGE_MAX_DEPTH))
+        return error_set(err, ERROR_LIMIT, "the peer's JSON is nested too deeply");
+    *out = MOVE(body);
+    return 0;
 }
 
 static void on_data(void *arg, const uint8_t *bytes, size_t length)
@@ -59,6 +104,7 @@ static struct exchange *exchange_new(struct exchanges *exchanges, const char *pe
 
     *exchange =
         (struct exchange){ .exchanges = exchanges, .peer = xstrdup(peer), .stream = stream };
+    LIST_INSERT_HEAD(&exchanges->all, exchange, link);
     h2_listen(stream, events, exchange);
     timer_init(&exchange->deadline, exchanges->node->loop, on_deadline, exchange);
     timer_start(&exchange->deadline, EXCHANGE_TIMEOUT_MS);
@@ -91,7 +137,7 @@ static void on_answer_end(void *arg)
     if (exchange->status != 200)
         reply_error(MOVE(exchange->reply), ERROR_UNAVAILABLE, "the peer answered with status %d",
                     exchange->status);
-    else if (json_parse(buf_data(&exchange->body), exchange->body.length, &answer, &err) < 0)
+    else if (parse_body(exchange, &answer, &err) < 0)
         reply_fail(MOVE(exchange->reply), &err);
     else
         reply_send(MOVE(exchange->reply), answer);
@@ -100,10 +146,9 @@ static void on_answer_end(void *arg)
 void exchange_send(struct exchanges *exchanges, struct h2_session *session, const char *peer,
                    const json_t *message, struct reply *reply)
 {
-    static const struct h2_stream_events events = { .on_response = on_status,
-                                                    .on_data = on_data,
-                                                    .on_end = on_answer_end,
-                                                    .on_close = exchange_free };
+    static const struct h2_stream_events events = {
+        .on_response = on_status, .on_data = on_data, .on_end = on_answer_end, .on_close = on_close
+    };
     AUTO(memory_release) char *authority = xasprintf("interconn.%s.svc", peer);
     struct h2_stream *stream;
     struct error err;
@@ -127,7 +172,12 @@ static void respond(struct exchange *exchange, int status, const json_t *body)
 /* Our own errors stay here; the peer learns only that it should try again. */
 static void on_handled(void *arg, json_t *answer, const struct error *err)
 {
-    respond(arg, err ? 503 : 200, answer);
+    struct exchange *exchange = arg;
+
+    if (exchange->stream)
+        respond(exchange, err ? 503 : 200, answer);
+    else
+        exchange_free(exchange, NULL);
 }
 
 static void on_message_end(void *arg)
@@ -139,7 +189,7 @@ static void on_message_end(void *arg)
 
     if (exchange->status != 200)
         respond(exchange, exchange->status, NULL);
-    else if (json_parse(buf_data(&exchange->body), exchange->body.length, &message, &err) < 0)
+    else if (parse_body(exchange, &message, &err) < 0)
         respond(exchange, 400, NULL);
     else
         peers_deliver(node->peers, exchange->peer, message,
@@ -152,7 +202,7 @@ void exchange_serve(struct exchanges *exchanges, const char *peer, struct h2_str
 {
     static const struct h2_stream_events events = { .on_data = on_data,
                                                     .on_end = on_message_end,
-                                                    .on_close = exchange_free };
+                                                    .on_close = on_close };
     size_t *served = map_get(&exchanges->served, peer);
 
     if (!served) {
@@ -173,6 +223,8 @@ void exchange_serve(struct exchanges *exchanges, const char *peer, struct h2_str
 
 void exchanges_release(struct exchanges *exchanges)
 {
+    LIST_FOREACH_REMOVABLE(exchange, &exchanges->all, link)
+        exchange_free(exchange, NULL);
     MAP_FOREACH(entry, &exchanges->served)
         free(entry->value);
     map_release(&exchanges->served);

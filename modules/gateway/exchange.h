@@ -1,7 +1,4 @@
-/*
- * One message and its answer, as JSON on one stream of the control lane. An exchange lives as long
- * as its stream, so closing a link ends all of its exchanges.
- */
+/* One message and its answer, as JSON on one stream of the control lane. */
 #pragma once
 
 #include "runtime/base/map.h"
@@ -15,6 +12,7 @@
 struct exchanges {
     struct node *node;
     struct map served; /* domain to a count */
+    LIST_HEAD(, exchange) all;
 };
 
 void exchanges_release(struct exchanges *exchanges);

@@ -12,7 +12,7 @@
 #define SLOT_COUNT (2 * LANE_COUNT)
 #define REDIAL_FIRST_MS 20
 #define REDIAL_MAX_MS 3000
-/* A carrier that lasted this long was sound, so the next failure starts the delays afresh. */
+/* A carrier that lasted this long, or moved data, was sound: the delays then start afresh. */
 #define CARRIER_SOUND_MS 1000
 
 static const struct {
@@ -34,6 +34,7 @@ struct slot {
     struct timer redial;
     unsigned failures;
     int64_t attached_ms;
+    uint64_t progress; /* of the channel, when it last lost a carrier */
 };
 
 struct link {
@@ -84,9 +85,13 @@ static void note_change(struct link *link, const struct error *err)
 static void on_lost(void *arg, const struct error *err, bool fatal)
 {
     struct slot *slot = arg;
+    uint64_t progress = fatal ? 0 : channel_progress(slot->channel);
 
-    slot->failures =
-        clock_monotonic_ms() - slot->attached_ms < CARRIER_SOUND_MS ? slot->failures + 1 : 0;
+    if (clock_monotonic_ms() - slot->attached_ms >= CARRIER_SOUND_MS)
+        slot->failures = 0;
+    else
+        slot->failures = progress > slot->progress ? 1 : slot->failures + 1;
+    slot->progress = progress;
     if (fatal)
         channel_free(MOVE(slot->channel), err);
     note_change(slot->link, err);

@@ -17,12 +17,17 @@ static void pin(const struct docs *live, const char *domain, const char *fingerp
                          fingerprint, "address", address, "paired_ms", (json_int_t)now_ms));
 }
 
+static const struct doc *find_invitation(const struct docs *live, const json_t *greeting)
+{
+    return docs_get(live, KIND_INVITATION,
+                    invitation_id(json_get_text_or(greeting, "secret", "")).text);
+}
+
 enum refusal pairing_redeem(const struct docs *live, const json_t *greeting,
                             const char *fingerprint, int64_t now_ms, struct txn *txn)
 {
     const char *domain = json_get_text(greeting, "domain");
-    struct hex id = invitation_id(json_get_text_or(greeting, "secret", ""));
-    const struct doc *invitation = docs_get(live, KIND_INVITATION, id.text);
+    const struct doc *invitation = find_invitation(live, greeting);
 
     if (!invitation)
         return REFUSAL_INVITATION_UNKNOWN;
@@ -40,6 +45,18 @@ enum refusal pairing_redeem(const struct docs *live, const json_t *greeting,
     txn_update(txn, invitation, used);
     pin(live, domain, fingerprint, NULL, now_ms, txn);
     return REFUSAL_NONE;
+}
+
+bool pairing_is_repeat(const struct docs *live, const json_t *greeting, const char *fingerprint)
+{
+    const char *domain = json_get_text(greeting, "domain");
+    const struct doc *invitation = find_invitation(live, greeting);
+
+    return invitation && text_equal(json_get_text(invitation->body, "guest"), domain) &&
+           peer_has_key(live, domain, fingerprint) &&
+           json_get_int(invitation->body, "used_ms") ==
+               json_get_int(docs_body(live, KIND_PEER, domain), "paired_ms") &&
+           !json_get_bool(docs_body(live, KIND_ROUTE, domain), "ever_up");
 }
 
 int pairing_check(const struct docs *live, const struct invitation *invitation, const char *domain,

@@ -5,10 +5,13 @@
 #include "runtime/base/text.h"
 #include "runtime/loop/backoff.h"
 #include "runtime/net/stream.h"
+#include "runtime/resource/job_waits.h"
 
 #define UNSENT_MAX_BYTES (256 * 1024)
 #define REDIAL_FIRST_MS 2
 #define REDIAL_MAX_MS 500
+/* Longer than the partner may wait for room, whose failure is the better explanation. */
+#define JOIN_TIMEOUT_MS (ROOM_TIMEOUT_MS + MINUTE_MS)
 #define DRAIN_TIMEOUT_MS (2 * CHANNEL_RESUME_WINDOW_MS)
 
 struct tunnel {
@@ -17,7 +20,8 @@ struct tunnel {
     char *peer, *authority, *key;
     struct stream *local;
     struct h2_stream *remote;
-    struct timer timer; /* the next dial; once released, the end of draining */
+    struct timer redial;
+    struct timer deadline; /* for joining; once released, for draining */
     unsigned failures;
     size_t unconsumed; /* came from the peer, and has not reached the socket yet */
     bool joined, released;
@@ -28,14 +32,20 @@ static char *key_of(const char *peer, const char *authority)
     return xasprintf("%s %s", peer, authority);
 }
 
-static void tunnel_free(struct tunnel *tunnel)
+static void disconnect(struct tunnel *tunnel)
 {
     if (map_get(&tunnel->tunnels->awaiting, tunnel->key) == tunnel)
         map_remove(&tunnel->tunnels->awaiting, tunnel->key);
+    stream_free(MOVE(tunnel->local));
+    h2_stream_free(MOVE(tunnel->remote));
+    timer_stop(&tunnel->redial);
+    timer_stop(&tunnel->deadline);
+}
+
+static void tunnel_free(struct tunnel *tunnel)
+{
+    disconnect(tunnel);
     LIST_REMOVE(tunnel, link);
-    stream_free(tunnel->local);
-    h2_stream_free(tunnel->remote);
-    timer_stop(&tunnel->timer);
     free(tunnel->peer);
     free(tunnel->authority);
     free(tunnel->key);
@@ -111,7 +121,7 @@ static void on_remote_sent(void *arg)
 static void dial_later(struct tunnel *tunnel)
 {
     h2_stream_free(MOVE(tunnel->remote));
-    timer_start(&tunnel->timer, backoff_ms(tunnel->failures++, REDIAL_FIRST_MS, REDIAL_MAX_MS));
+    timer_start(&tunnel->redial, backoff_ms(tunnel->failures++, REDIAL_FIRST_MS, REDIAL_MAX_MS));
 }
 
 static void on_remote_close(void *arg, const struct error *err)
@@ -132,6 +142,7 @@ static void on_remote_close(void *arg, const struct error *err)
 static void join(struct tunnel *tunnel)
 {
     tunnel->joined = true;
+    timer_stop(&tunnel->deadline);
     stream_pause(tunnel->local, false);
 }
 
@@ -149,17 +160,25 @@ static const struct h2_stream_events remote_events = { .on_response = on_respons
                                                        .on_sent = on_remote_sent,
                                                        .on_close = on_remote_close };
 
-static void on_timer(void *arg)
+static void on_deadline(void *arg)
+{
+    struct tunnel *tunnel = arg;
+
+    if (tunnel->released)
+        tunnel_free(tunnel);
+    else
+        disconnect(tunnel);
+}
+
+static void dial(void *arg)
 {
     struct tunnel *tunnel = arg;
     struct h2_session *session =
         link_session(map_get(tunnel->tunnels->links, tunnel->peer), LANE_BULK);
     struct error err;
 
-    if (tunnel->released)
-        tunnel_free(tunnel);
-    else if (!session ||
-             h2_request(session, "CONNECT", tunnel->authority, NULL, &tunnel->remote, &err) < 0)
+    if (!session ||
+        h2_request(session, "CONNECT", tunnel->authority, NULL, &tunnel->remote, &err) < 0)
         dial_later(tunnel);
     else
         h2_listen(tunnel->remote, &remote_events, tunnel);
@@ -179,10 +198,12 @@ struct tunnel *tunnel_open(struct tunnels *tunnels, const struct tunnel_spec *sp
     tunnel->key = key_of(tunnel->peer, tunnel->authority);
     tunnel->local = stream_new(tunnels->loop, fd, NULL, &local_events, tunnel);
     stream_pause(tunnel->local, true);
-    timer_init(&tunnel->timer, tunnels->loop, on_timer, tunnel);
+    timer_init(&tunnel->redial, tunnels->loop, dial, tunnel);
+    timer_init(&tunnel->deadline, tunnels->loop, on_deadline, tunnel);
+    timer_start(&tunnel->deadline, JOIN_TIMEOUT_MS);
     LIST_INSERT_HEAD(&tunnels->all, tunnel, link);
     if (spec->dials)
-        on_timer(tunnel);
+        dial(tunnel);
     else
         map_put(&tunnels->awaiting, tunnel->key, tunnel);
     return tunnel;
@@ -195,7 +216,7 @@ void tunnel_close(struct tunnel *tunnel, bool drain)
         return;
     }
     tunnel->released = true;
-    timer_start(&tunnel->timer, DRAIN_TIMEOUT_MS);
+    timer_start(&tunnel->deadline, DRAIN_TIMEOUT_MS);
 }
 
 void tunnel_serve(struct tunnels *tunnels, const char *peer, struct h2_stream *stream,

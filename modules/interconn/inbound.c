@@ -26,8 +26,6 @@ static enum cause take_new_job(struct round *round, const json_t *message, struc
     const char *peer = round->key, *id = json_get_text(message, "job");
     json_t *spec;
 
-    if (jobs_open_count(round->live, peer) >= JOBS_OPEN_MAX)
-        return refuse(why, CAUSE_TOO_MANY_JOBS, "it has %d open jobs here", JOBS_OPEN_MAX);
     if (job_spec_parse(json_object_get(message, "spec"), &spec, why) < 0)
         return CAUSE_INVALID_JOB;
 
@@ -35,6 +33,8 @@ static enum cause take_new_job(struct round *round, const json_t *message, struc
     if (!text_equal(job_id(job), id) || !text_equal(job_initiator(job), peer) ||
         !json_has_text(json_object_get(job, "parties"), round->domain))
         return refuse(why, CAUSE_INVALID_JOB, "the job is not its own, or we are no party to it");
+    if (job_check_room(round->live, job, why) < 0)
+        return CAUSE_TOO_MANY_JOBS;
     if (job_pin_party(round->live, job, peer, why) < 0 ||
         job_from_message(message, job, round->now_ms, why) < 0)
         return CAUSE_INVALID_JOB;
@@ -60,8 +60,12 @@ static enum cause take_job(struct round *round, const struct doc *stored, const 
     if (job_from_message(message, job, round->now_ms, why) < 0)
         return CAUSE_INVALID_JOB;
     if (job_has_ended(job)) {
+        const struct doc *unsent =
+            docs_get(round->live, KIND_OUTBOX, part_id(stored->id, round->key).text);
         AUTO(buf_release) struct buf text = { 0 };
 
+        if (unsent) /* it has no more use for our report */
+            txn_delete(&round->txn, unsent);
         job_describe(job, &text);
         round_note(round, LOG_LEVEL_INFO, TAGS(.job = stored->id, .peer = round->key), "%s",
                    buf_text(&text));

@@ -136,25 +136,33 @@ void text_append_printable(struct buf *out, const char *text, size_t length)
     }
 }
 
-/* Levenshtein distance, ignoring case. `b` has at most SUGGESTION_MAX_LENGTH characters. */
+static bool same_letter(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* Letters added, dropped, changed or swapped. Neither is longer than SUGGESTION_MAX_LENGTH. */
 static size_t edit_distance(const char *a, const char *b)
 {
-    size_t row[SUGGESTION_MAX_LENGTH + 1] = { 0 }, length = strlen(b);
+    int cost[SUGGESTION_MAX_LENGTH + 1][SUGGESTION_MAX_LENGTH + 1];
+    size_t rows = strlen(a), columns = strlen(b);
 
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            if (i == 0 || j == 0) {
+                cost[i][j] = (int)(i + j);
+                continue;
+            }
+            int change = cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
+            int add_or_drop = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
 
-        for (size_t j = 1; j <= length; j++) {
-            bool differ = tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]);
-            size_t replace = diagonal + differ, insert = MIN(row[j], row[j - 1]) + 1;
-
-            diagonal = row[j];
-            row[j] = MIN(replace, insert);
+            cost[i][j] = MIN(change, add_or_drop);
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                same_letter(a[i - 2], b[j - 1]))
+                cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
-    return row[length];
+    return (size_t)cost[rows][columns];
 }
 
 void suggestion_consider(struct suggestion *suggestion, const char *candidate)

@@ -10,10 +10,3 @@
  * "delimiter": ",", "encoding": "UTF-8"}.
  */
 int table_scan(int fd, const char *name, json_t **out, struct error *err);
-
-/*
- * The position of the column that a user means by `wanted`, among an array of names. An exact
- * match wins; else letter case and surrounding spaces are ignored. No match gives ERROR_NOT_FOUND
- * and a message that lists the columns; two equally good matches give ERROR_INVALID.
- */
-int table_find_column(const json_t *columns, const char *wanted, size_t *out, struct error *err);

@@ -39,6 +39,7 @@ json_t *job_new(json_t *spec, const char *uid, int64_t now_ms)
                             job_spec_parties(spec), "sequence", 0, "created_ms", (json_int_t)now_ms,
                             "fingerprints", "tasks");
 
+    json_set_int(job, "spec_bytes", (int64_t)json_dumpb(spec, NULL, 0, JSON_COMPACT));
     job_set_state(job, JOB_PENDING, now_ms);
     JSON_FOREACH(task, job_tasks(job))
         job_set_phase(job, json_get_text(task, "alias"), TASK_WAITING, NULL, now_ms);
@@ -116,9 +117,18 @@ enum task_phase job_task_phase(const json_t *job, const char *alias)
     return task_phase_parse(json_get_text(job_task_status(job, alias), "phase"));
 }
 
-size_t jobs_open_count(const struct docs *live, const char *initiator)
+int job_check_room(const struct docs *live, const json_t *job, struct error *err)
 {
-    return docs_of_parent(live, KIND_JOB, initiator)->count;
+    const struct map *open = docs_of_parent(live, KIND_JOB, job_initiator(job));
+    int64_t bytes = json_get_int(job, "spec_bytes");
+
+    DOCS_FOREACH(other, open)
+        bytes += json_get_int(other->body, "spec_bytes");
+    if (open->count >= JOBS_OPEN_MAX || bytes > JOBS_OPEN_MAX_BYTES)
+        return error_set(err, ERROR_LIMIT,
+                         "%s has %zu unfinished jobs here; the limit is %d, or %d MiB in all",
+                         job_initiator(job), open->count, JOBS_OPEN_MAX, JOBS_OPEN_MAX_BYTES >> 20);
+    return 0;
 }
 
 void job_describe(const json_t *job, struct buf *out)

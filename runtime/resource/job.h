@@ -14,6 +14,7 @@
 #define JOB_REASON_MAX_BYTES 500
 /* Unfinished jobs that one initiator, ourselves included, may have at a node. */
 #define JOBS_OPEN_MAX 1000
+#define JOBS_OPEN_MAX_BYTES (4 * 1024 * 1024) /* of their specs together */
 
 /* Declares a state's name and its reader, which gives the state's _COUNT for any other text. */
 #define DECLARE_STATE_NAMES(type)             \
@@ -91,7 +92,8 @@ bool job_has_ended(const json_t *job);
 /* {"phase", "turn", "since_ms"} */
 json_t *job_task_status(const json_t *job, const char *alias);
 enum task_phase job_task_phase(const json_t *job, const char *alias);
-size_t jobs_open_count(const struct docs *live, const char *initiator);
+/* Whether a new job fits beside its initiator's other open ones. */
+int job_check_room(const struct docs *live, const json_t *job, struct error *err);
 
 /* The state, and for a job that did not succeed the party, the task and the cause. */
 void job_describe(const json_t *job, struct buf *out);

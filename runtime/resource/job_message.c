@@ -70,6 +70,8 @@ int job_from_message(const json_t *message, json_t *job, int64_t now_ms, struct 
 
     if (state == JOB_STATE_COUNT)
         return error_set(err, ERROR_INVALID, "its state is unknown");
+    if (job_state_of(job) == JOB_RUNNING && state != JOB_RUNNING && !job_state_is_end(state))
+        return error_set(err, ERROR_INVALID, "it takes a running job back to before its start");
     JSON_FOREACH(task, job_tasks(job)) {
         const char *alias = json_get_text(task, "alias");
         const char *turn = json_get_text(job_task_status(message, alias), "turn");

@@ -35,6 +35,13 @@ struct hex table_pin(const struct doc *table)
     return hex_sha256(buf_data(&text), text.length);
 }
 
+bool grant_is_in_force(const json_t *grant, int64_t now_ms)
+{
+    int64_t expires_ms = json_get_int(grant, "expires_ms");
+
+    return grant && (!expires_ms || now_ms < expires_ms);
+}
+
 int table_open(const struct paths *paths, const struct doc *table, int *out_fd, struct error *err)
 {
     AUTO(memory_release)

@@ -18,5 +18,7 @@ int table_check_free(const struct docs *found, const char *name, bool replace, s
  * be replaced.
  */
 struct hex table_pin(const struct doc *table);
+/* False for NULL, as for a grant that has been revoked. Uses are not looked at. */
+bool grant_is_in_force(const json_t *grant, int64_t now_ms);
 /* Opens the content for reading. It stays readable if the table is replaced or removed. */
 int table_open(const struct paths *paths, const struct doc *table, int *out_fd, struct error *err);

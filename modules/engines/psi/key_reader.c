@@ -5,7 +5,7 @@
 #include <utf8proc.h>
 
 #include "runtime/base/alloc.h"
-#include "runtime/csv/table_scan.h"
+#include "runtime/csv/columns.h"
 
 struct key_reader {
     int fd;

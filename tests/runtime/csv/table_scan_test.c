@@ -1,3 +1,4 @@
+#include "runtime/csv/columns.h"
 #include "runtime/csv/table_scan.h"
 
 #include <sys/mman.h>
