@@ -1,0 +1,130 @@
+#include "tests/support/memory_store.h"
+
+#include "runtime/base/text.h"
+#include "tests/support/test.h"
+
+static const struct doc *subject_of(const struct memory_store *store, const json_t *step)
+{
+    return docs_get(&store->all, json_get_text(step, "kind"), json_get_text(step, "id"));
+}
+
+/* A condition sees the earlier steps of its own transaction. */
+static bool conditions_hold(const struct memory_store *store, const json_t *steps)
+{
+    JSON_FOREACH(step, steps) {
+        const struct doc *doc = subject_of(store, step);
+        int64_t revision = doc ? doc->revision : 0;
+
+        for (size_t i = 0; i < step_index; i++) {
+            json_t *earlier = json_array_get(steps, i);
+            const char *action = json_get_text(earlier, "do");
+
+            if (text_equal(json_get_text(earlier, "id"), json_get_text(step, "id")) &&
+                text_equal(json_get_text(earlier, "kind"), json_get_text(step, "kind")) &&
+                !text_equal(action, "require"))
+                revision = text_equal(action, "put") ? store->revision + 1 : 0;
+        }
+        if (json_object_get(step, "expect") && json_get_int(step, "expect") != revision)
+            return false;
+    }
+    return true;
+}
+
+static void put(struct memory_store *store, const json_t *step)
+{
+    const struct doc *before = subject_of(store, step);
+    AUTO(json_release) json_t *record = json_object();
+
+    json_copy_fields(record, step, (const char *[]){ "kind", "id", "live", "body", NULL });
+    json_set_text(record, "parent", before ? before->parent : json_get_text_or(step, "parent", ""));
+    json_set_int(record, "position", before ? before->position : ++store->position);
+    json_set_int(record, "revision", store->revision);
+    docs_put(&store->all, record);
+    if (json_get_bool(step, "live"))
+        docs_put(&store->live, record);
+    else
+        docs_remove(&store->live, json_get_text(step, "kind"), json_get_text(step, "id"));
+}
+
+bool memory_store_commit(struct memory_store *store, struct txn *txn)
+{
+    AUTO(json_release) json_t *steps = MOVE(txn->steps);
+
+    if (!conditions_hold(store, steps))
+        return false;
+    store->revision += steps != NULL;
+    JSON_FOREACH(step, steps) {
+        if (text_equal(json_get_text(step, "do"), "put"))
+            put(store, step);
+        else if (text_equal(json_get_text(step, "do"), "delete"))
+            memory_store_remove(store, json_get_text(step, "kind"), json_get_text(step, "id"));
+    }
+    return true;
+}
+
+static void list(const struct memory_store *store, const json_t *step, struct docs *found)
+{
+    const char *parent = json_get_text(step, "parent");
+    int64_t before = json_get_int(step, "before"), left = json_get_int(step, "limit");
+
+    for (const struct map_entry *at = docs_of_kind(&store->all, json_get_text(step, "kind"))->last;
+         at && left > 0; at = at->previous) {
+        const struct doc *doc = at->value;
+
+        if ((!parent || text_equal(parent, doc->parent)) && (!before || doc->position < before)) {
+            docs_put(found, doc->record);
+            left--;
+        }
+    }
+}
+
+void memory_store_query(const struct memory_store *store, struct query *query, struct docs *found)
+{
+    JSON_FOREACH(step, query->steps) {
+        const struct doc *doc = subject_of(store, step);
+
+        if (text_equal(json_get_text(step, "do"), "list"))
+            list(store, step, found);
+        else if (doc)
+            docs_put(found, doc->record);
+    }
+    query_release(query);
+}
+
+void memory_store_release(struct memory_store *store)
+{
+    docs_release(&store->all);
+    docs_release(&store->live);
+}
+
+void memory_store_put(struct memory_store *store, const char *kind, const char *id,
+                      const char *parent, json_t *body)
+{
+    struct txn txn = { 0 };
+
+    txn_overwrite(&txn, kind, id, parent, body);
+    assert_true(memory_store_commit(store, &txn));
+}
+
+void memory_store_put_archived(struct memory_store *store, const char *kind, const char *id,
+                               const char *parent, json_t *body)
+{
+    struct txn txn = { 0 };
+
+    txn_create(&txn, kind, id, parent, DOC_ARCHIVED, body);
+    assert_true(memory_store_commit(store, &txn));
+}
+
+void memory_store_remove(struct memory_store *store, const char *kind, const char *id)
+{
+    docs_remove(&store->live, kind, id);
+    docs_remove(&store->all, kind, id);
+}
+
+struct round memory_store_round(const struct memory_store *store, const char *domain,
+                                const char *key, int64_t now_ms)
+{
+    return (struct round){
+        .key = key, .domain = domain, .now_ms = now_ms, .live = &store->live, .found = &store->all
+    };
+}
