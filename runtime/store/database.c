@@ -110,6 +110,26 @@ static const char *column_text(sqlite3_stmt *statement, int column)
     return text ? text : "";
 }
 
+static int read_record(sqlite3_stmt *row, json_t **out, struct error *err)
+{
+    const char *text = column_text(row, 6);
+    AUTO(json_release) json_t *body = NULL;
+
+    if (json_parse(text, (size_t)sqlite3_column_bytes(row, 6), &body, err) < 0)
+        return -1;
+    if (!json_is_object(body))
+        return error_set(err, ERROR_INVALID, "its body is not an object");
+
+    json_t *record = json_pack("{ss ss ss sb sI sI sO}", "kind", column_text(row, 0), "id",
+                               column_text(row, 1), "parent", column_text(row, 2), "live",
+                               sqlite3_column_int(row, 3), "revision", sqlite3_column_int64(row, 4),
+                               "position", sqlite3_column_int64(row, 5), "body", body);
+    if (!record)
+        return error_set(err, ERROR_INVALID, "its names are not UTF-8");
+    *out = record;
+    return 0;
+}
+
 static int select_records(struct database *database, enum statement which, const json_t *values,
                           json_t *records, struct error *err)
 {
@@ -117,16 +137,11 @@ static int select_records(struct database *database, enum statement which, const
     int result;
 
     while ((result = sqlite3_step(row)) == SQLITE_ROW) {
-        const char *text = column_text(row, 6);
-        json_t *body;
+        json_t *record;
 
-        if (json_parse(text, (size_t)sqlite3_column_bytes(row, 6), &body, err) < 0)
+        if (read_record(row, &record, err) < 0)
             return error_prefix(err, "%s %s is damaged", column_text(row, 0), column_text(row, 1));
-        json_array_append_new(
-            records, json_pack("{ss ss ss sb sI sI so}", "kind", column_text(row, 0), "id",
-                               column_text(row, 1), "parent", column_text(row, 2), "live",
-                               sqlite3_column_int(row, 3), "revision", sqlite3_column_int64(row, 4),
-                               "position", sqlite3_column_int64(row, 5), "body", body));
+        json_array_append_new(records, record);
     }
     return result == SQLITE_DONE ? 0 : failure(database, err);
 }
@@ -155,7 +170,7 @@ static int prepare_format(struct database *database, struct error *err)
         select_number(database, "PRAGMA user_version", &format, err) < 0 ||
         select_number(database, "SELECT count(*) FROM sqlite_schema", &tables, err) < 0)
         return -1;
-    if (tables > 0 && application != APPLICATION_ID)
+    if (application != APPLICATION_ID && (tables > 0 || application != 0))
         return error_set(err, ERROR_INVALID, "it is not a Sotto store");
     if (format > DATABASE_FORMAT)
         return error_set(err, ERROR_INVALID,
@@ -172,13 +187,21 @@ static int prepare_format(struct database *database, struct error *err)
     return execute(database, sql, err);
 }
 
+/* Closing moves the write-ahead log into the file, which must not happen to one that we refuse. */
+static void keep_log_on_close(struct database *database, bool keep)
+{
+    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, (int)keep, NULL);
+}
+
 int database_open(const char *path, struct database **out, struct error *err)
 {
     AUTO(database_release) struct database *database = NEW(struct database);
+    AUTO(memory_release) char *log_path = xasprintf("%s-wal", path);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
 
     if (sqlite3_open_v2(path, &database->sqlite, flags, NULL) != SQLITE_OK)
         return failure(database, err);
+    keep_log_on_close(database, access(log_path, F_OK) == 0);
     sqlite3_busy_timeout(database->sqlite, BUSY_TIMEOUT_MS);
     if (prepare_format(database, err) < 0 ||
         select_number(database, "SELECT revision FROM clock", &database->revision, err) < 0)
@@ -283,6 +306,7 @@ static int write_step(struct database *database, const json_t *step, json_t *rec
 
 int database_begin(struct database *database, struct error *err)
 {
+    keep_log_on_close(database, false);
     return execute(database, "BEGIN IMMEDIATE", err);
 }
 
