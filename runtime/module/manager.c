@@ -1,5 +1,7 @@
 #include "runtime/module/manager.h"
 
+#include <string.h>
+
 #include "runtime/base/alloc.h"
 #include "runtime/base/text.h"
 
@@ -47,7 +49,7 @@ static struct entry *find(const struct manager *manager, const char *name)
 static void set_state(struct manager *manager, struct entry *entry, enum state state,
                       const char *reason)
 {
-    if (entry->state == state && text_equal(entry->reason, reason))
+    if (entry->state == state && strncmp(entry->reason, reason, sizeof entry->reason - 1) == 0)
         return;
     entry->state = state;
     text_copy(entry->reason, sizeof entry->reason, reason);

@@ -17,7 +17,7 @@ struct subject {
     struct call call; /* the round's query, then its commit */
     json_t *notes;
     unsigned failures;
-    bool woken_again, initial, failing;
+    bool in_round, woken_again, initial, failing;
 };
 
 struct reconciler {
@@ -54,6 +54,7 @@ static void end_round(struct subject *subject, const struct error *err)
     struct reconciler *reconciler = subject->reconciler;
     bool failing = err && err->code != ERROR_CONFLICT;
 
+    subject->in_round = false;
     if (failing && !subject->failing)
         log_error(TAGS(), "%s: %s; trying again", subject->key, err->message);
     set_counted(subject, &subject->failing, &reconciler->failing_count, failing);
@@ -108,6 +109,7 @@ static void on_start(void *arg)
     struct round round = node_round(reconciler->node, subject->key, NULL);
     struct query query = { 0 };
 
+    subject->in_round = true;
     subject->woken_again = false;
     timer_stop(&subject->deadline);
     if (reconciler->rules->gather)
@@ -120,7 +122,7 @@ static void on_wake(void *arg)
 {
     struct subject *subject = arg;
 
-    if (call_is_pending(&subject->call))
+    if (subject->in_round)
         subject->woken_again = true;
     else
         soon_schedule(&subject->start);
