@@ -17,6 +17,7 @@ struct listener {
     void *arg;
     struct io io;
     struct timer retry;
+    bool in_burst, freed;
 };
 
 int listen_tcp(struct address *address, int *out_fd, struct error *err)
@@ -77,11 +78,9 @@ int listen_unix(const char *path, int *out_fd, struct error *err)
     return 0;
 }
 
-static void on_connection(void *arg)
+static void accept_burst(struct listener *listener)
 {
-    struct listener *listener = arg;
-
-    for (int i = 0; i < ACCEPT_BURST; i++) {
+    for (int i = 0; i < ACCEPT_BURST && !listener->freed; i++) {
         struct sockaddr_storage from = { 0 };
         socklen_t length = sizeof from;
         int fd = accept4(listener->fd, (struct sockaddr *)&from, &length, SOCK_CLOEXEC);
@@ -100,6 +99,17 @@ static void on_connection(void *arg)
             return;
         }
     }
+}
+
+static void on_connection(void *arg)
+{
+    struct listener *listener = arg;
+
+    listener->in_burst = true;
+    accept_burst(listener);
+    listener->in_burst = false;
+    if (listener->freed)
+        listener_free(listener);
 }
 
 static void on_retry(void *arg)
@@ -126,7 +136,9 @@ void listener_free(struct listener *listener)
         return;
     io_stop(&listener->io);
     timer_stop(&listener->retry);
-    free(listener);
+    listener->freed = true;
+    if (!listener->in_burst)
+        free(listener);
 }
 
 bool listener_is_accepting(const struct listener *listener)

@@ -17,7 +17,7 @@ int listen_unix(const char *path, int *out_fd, struct error *err);
  */
 int unix_address(const char *path, struct sockaddr_un *out, int *out_folder_fd, struct error *err);
 
-/* Takes `fd`. `from` has an empty host for a Unix socket. */
+/* Takes `fd`. `from` has an empty host for a Unix socket. May free the listener. */
 typedef void accept_fn(void *arg, int fd, const struct address *from);
 
 struct listener;

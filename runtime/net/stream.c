@@ -185,7 +185,7 @@ static void turn_write(struct stream *stream)
     bool had_output = stream->output.length > 0;
 
     stream_flush(stream);
-    if (stream->output_broken && (stream->input_ended || stream->tls))
+    if (stream->output_broken && stream->input_ended)
         close_now(stream);
     else if (had_output && !stream->output.length && stream->events->on_drain)
         stream->events->on_drain(stream->arg);
@@ -214,7 +214,7 @@ static void turn(struct stream *stream, bool may_be_readable)
     }
     bool has_output = stream->output.length && !stream->handshaking && !stream->turn.scheduled;
     buf_trim(&stream->input);
-    io_want(&stream->io, wants_input(stream),
+    io_want(&stream->io, wants_input(stream) || (is_live(stream) && stream->handshaking),
             is_live(stream) && (has_output || stream->tls_wants_write));
 }
 
