@@ -31,6 +31,7 @@ struct http_request {
     struct stream *stream;
     llhttp_t parser;
     struct timer deadline;
+    struct soon no_output; /* stands in for the stream's on_drain when there was nothing to send */
     enum phase phase;
     const struct http_events *events;
     void *arg;
@@ -39,7 +40,7 @@ struct http_request {
     json_t *headers;
     size_t head_bytes;
     uint64_t response_left;
-    bool keep_alive, wants_body;
+    bool keep_alive, wants_body, responding;
 };
 
 struct http_server {
@@ -91,6 +92,7 @@ static void connection_free(void *arg)
     LIST_REMOVE(request, link);
     request->server->count--;
     timer_stop(&request->deadline);
+    soon_stop(&request->no_output);
     stream_free(request->stream);
     buf_release(&request->path);
     buf_release(&request->name);
@@ -103,6 +105,7 @@ static void await_request(struct http_request *request)
 {
     request->phase = READING_HEAD;
     request->head_bytes = 0;
+    request->responding = false;
     buf_clear(&request->path);
     json_object_clear(request->headers);
     llhttp_init(&request->parser, HTTP_REQUEST, &request->server->settings);
@@ -144,15 +147,16 @@ static int on_value(llhttp_t *parser, const char *text, size_t length)
 static int on_field_end(llhttp_t *parser)
 {
     struct http_request *request = parser->data;
-    char *name = buf_text(&request->name);
+    char *name = buf_text(&request->name), *text = buf_text(&request->value);
 
+    for (size_t end = request->value.length; end > 0 && isblank((unsigned char)text[end - 1]);)
+        text[--end] = '\0';
     for (char *c = name; *c; c++)
         *c = (char)tolower((unsigned char)*c);
 
     const char *earlier = json_get_text(request->headers, name);
     AUTO(memory_release)
-    char *value =
-        xasprintf("%s%s%s", earlier ? earlier : "", earlier ? ", " : "", buf_text(&request->value));
+    char *value = xasprintf("%s%s%s", earlier ? earlier : "", earlier ? ", " : "", text);
     if (*name)
         json_set_text(request->headers, name, value);
     buf_clear(&request->name);
@@ -160,11 +164,23 @@ static int on_field_end(llhttp_t *parser)
     return 0;
 }
 
+/* We undo no coding but chunks, and HTTP/1.0 has none. */
+static bool has_known_framing(const struct http_request *request)
+{
+    const char *coding = http_header(request, "transfer-encoding");
+    const llhttp_t *parser = &request->parser;
+
+    return !coding || (strcasecmp(coding, "chunked") == 0 && (parser->flags & F_CHUNKED) &&
+                       parser->http_major == 1 && parser->http_minor == 1);
+}
+
 static int on_head_end(llhttp_t *parser)
 {
     struct http_request *request = parser->data;
     char *path = buf_text(&request->path);
 
+    if (!has_known_framing(request))
+        return -1;
     path[strcspn(path, "?")] = '\0';
     timer_stop(&request->deadline);
     request->keep_alive = llhttp_should_keep_alive(parser) && !parser->upgrade;
@@ -173,7 +189,7 @@ static int on_head_end(llhttp_t *parser)
     request->server->handler(request->server->arg, request);
 
     const char *expect = http_header(request, "expect");
-    if (request->phase == READING_BODY && expect && strcasecmp(expect, "100-continue") == 0)
+    if (!request->responding && expect && strcasecmp(expect, "100-continue") == 0)
         buf_append_text(stream_output(request->stream), "HTTP/1.1 100 Continue\r\n\r\n");
     return 0;
 }
@@ -208,10 +224,10 @@ static void refuse(struct http_request *request)
 
     abort_request(request);
     request->keep_alive = false;
-    if (request->phase <= READING_BODY && request->response_left == 0)
-        http_respond_text(request, too_large ? 431 : 400, text);
-    else
+    if (request->responding)
         http_end(request);
+    else
+        http_respond_text(request, too_large ? 431 : 400, text);
 }
 
 static void on_input(void *arg)
@@ -239,15 +255,24 @@ static void on_drain(void *arg)
 {
     struct http_request *request = arg;
 
+    soon_stop(&request->no_output);
     if (request->phase == FLUSHING) {
         await_request(request);
         stream_pause(request->stream, false);
         on_input(request);
     } else if (request->phase == CLOSING) {
         timer_start(&request->deadline, LINGER_MS);
-    } else if (request->events->on_drain) {
+    } else if (request->responding && request->events->on_drain) {
         request->events->on_drain(request->arg);
     }
+}
+
+static void on_no_output(void *arg)
+{
+    struct http_request *request = arg;
+
+    if (!stream_unsent(request->stream))
+        on_drain(request);
 }
 
 static void on_close(void *arg, UNUSED const struct error *err)
@@ -290,6 +315,7 @@ static void on_accept(void *arg, int fd, UNUSED const struct address *from)
     request->headers = json_object();
     request->stream = stream_new(server->loop, fd, tls, &events, request);
     timer_init(&request->deadline, server->loop, connection_free, request);
+    soon_init(&request->no_output, server->loop, on_no_output, request);
     LIST_INSERT_HEAD(&server->connections, request, link);
     server->count++;
     await_request(request);
@@ -359,6 +385,7 @@ void http_pause(struct http_request *request, bool paused)
 void http_begin(struct http_request *request, int status, const char *content_type, uint64_t length)
 {
     request->keep_alive = request->keep_alive && !request->wants_body;
+    request->responding = true;
     request->response_left = length;
     buf_printf(stream_output(request->stream),
                "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %" PRIu64 "\r\n"
@@ -371,7 +398,9 @@ void http_write(struct http_request *request, const void *bytes, size_t length)
 {
     length = MIN(length, request->response_left);
     request->response_left -= length;
-    if (request->parser.method != HTTP_HEAD)
+    if (request->parser.method == HTTP_HEAD)
+        soon_schedule(&request->no_output);
+    else
         stream_write(request->stream, bytes, length);
 }
 
@@ -380,13 +409,13 @@ void http_end(struct http_request *request)
     bool reusable = request->keep_alive && request->response_left == 0;
 
     request->events = &no_events;
-    request->phase = reusable && stream_unsent(request->stream) ? FLUSHING : CLOSING;
+    request->phase = reusable ? FLUSHING : CLOSING;
     if (request->phase == CLOSING) {
         stream_pause(request->stream, false);
         stream_finish(request->stream);
-        if (!stream_unsent(request->stream))
-            timer_start(&request->deadline, LINGER_MS);
     }
+    if (!stream_unsent(request->stream))
+        soon_schedule(&request->no_output);
 }
 
 void http_respond(struct http_request *request, int status, const char *content_type,
