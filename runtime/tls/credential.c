@@ -122,6 +122,15 @@ static int certify(struct credential *credential, const struct credential_spec *
     return 0;
 }
 
+static size_t count_hosts(const X509 *certificate)
+{
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    size_t count = names ? (size_t)sk_GENERAL_NAME_num(names) : 0;
+
+    GENERAL_NAMES_free(names);
+    return count;
+}
+
 static bool still_fits(const struct credential *credential, const struct credential_spec *spec)
 {
     X509 *certificate = credential->certificate;
@@ -131,6 +140,8 @@ static bool still_fits(const struct credential *credential, const struct credent
         return false;
     if (!spec->issuer)
         return true;
+    if (count_hosts(certificate) != json_array_size(spec->hosts))
+        return false;
     JSON_FOREACH(item, spec->hosts) {
         const char *host = json_string_value(item);
 
