@@ -46,6 +46,7 @@ void engine_events_take(struct buf *input, struct replica_status *status)
         take_line(buf_data(input), length, status);
         buf_consume(input, length + 1);
     }
+    /* Keep just enough of a long line for it to be dropped whole when it ends. */
     if (input->length > ENGINE_EVENT_MAX_BYTES)
-        buf_clear(input);
+        buf_consume(input, input->length - ENGINE_EVENT_MAX_BYTES - 1);
 }

@@ -1,5 +1,6 @@
 #include "modules/controller/job_round.h"
 
+#include "modules/controller/archive.h"
 #include "modules/controller/lifecycle.h"
 #include "modules/controller/party.h"
 #include "runtime/resource/job_message.h"
@@ -30,20 +31,6 @@ static void announce(struct round *round, json_t *job, const json_t *before)
             txn_post(&round->txn, job, json_string_value(party), job_to_message(job));
 }
 
-/* Once a job has ended and our engines have too, it leaves memory. Undelivered messages stay. */
-static void archive(struct round *round, const struct doc *job)
-{
-    static const char *const parts[] = { KIND_ORDER, KIND_CONSENT, KIND_REPORT, KIND_ASSIGNMENT };
-
-    DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job->id))
-        if (!work_has_ended(work_state_of(assignment->body)))
-            return;
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-        DOCS_FOREACH(part, docs_of_parent(round->live, parts[i], round->key))
-            txn_archive(&round->txn, part);
-    txn_archive(&round->txn, job);
-}
-
 void job_round_decide(struct round *round)
 {
     const struct doc *stored = docs_get(round->live, KIND_JOB, round->key);
@@ -68,5 +55,5 @@ void job_round_decide(struct round *round)
     if (report && !initiates && !job_has_ended(job))
         txn_post(&round->txn, job, job_initiator(job), report_to_message(job, report));
     if (txn_is_empty(&round->txn) && job_has_ended(job))
-        archive(round, stored);
+        archive_job(round, stored);
 }

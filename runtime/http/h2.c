@@ -5,13 +5,14 @@
 #include <string.h>
 
 #include "runtime/base/alloc.h"
-#include "runtime/base/list.h"
 #include "runtime/base/text.h"
 
 #define HEADER_LIST_MAX_BYTES (16 * 1024)
+/* Frames that the other side has provoked, such as resets, and does not let us send. */
+#define QUEUED_FRAMES_MAX (16 * H2_MAX_STREAMS)
 
 struct h2_stream {
-    LIST_ENTRY(h2_stream) link;
+    TAILQ_ENTRY(h2_stream) link;
     struct h2_session *session; /* NULL once closed */
     int32_t id;
     const struct h2_stream_events *events;
@@ -24,7 +25,7 @@ struct h2_stream {
 struct h2_session {
     nghttp2_session *nghttp2;
     struct h2_session_spec spec;
-    LIST_HEAD(, h2_stream) streams;
+    TAILQ_HEAD(, h2_stream) streams;
     bool dying;
 };
 
@@ -48,23 +49,22 @@ static struct h2_stream *stream_new(struct h2_session *session)
 
     *stream = (struct h2_stream){ .session = session, .events = &no_events };
     stream->head = NEW(struct h2_head);
-    LIST_INSERT_HEAD(&session->streams, stream, link);
+    TAILQ_INSERT_TAIL(&session->streams, stream, link);
     return stream;
 }
 
-static void stream_detach(struct h2_stream *stream)
+static void stream_detach(struct h2_session *session, struct h2_stream *stream)
 {
-    nghttp2_session_set_stream_user_data(stream->session->nghttp2, stream->id, NULL);
-    LIST_REMOVE(stream, link);
+    nghttp2_session_set_stream_user_data(session->nghttp2, stream->id, NULL);
+    TAILQ_REMOVE(&session->streams, stream, link);
     stream->session = NULL;
 }
 
-static void stream_close(struct h2_stream *stream, const struct error *err)
+static void stream_close(struct h2_session *session, struct h2_stream *stream,
+                         const struct error *err)
 {
-    bool unclaimed = stream->head && stream->session->spec.on_request;
-
-    stream_detach(stream);
-    if (unclaimed)
+    stream_detach(session, stream);
+    if (stream->head && session->spec.on_request) /* nobody has been given it */
         h2_stream_free(stream);
     else if (stream->events->on_close)
         stream->events->on_close(stream->arg, err);
@@ -150,8 +150,7 @@ static int on_data(nghttp2_session *nghttp2, UNUSED uint8_t flags, int32_t id, c
     return 0;
 }
 
-static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code,
-                           UNUSED void *session)
+static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *session)
 {
     struct h2_stream *stream = find(nghttp2, id);
     struct error err;
@@ -159,7 +158,7 @@ static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code,
     if (!stream)
         return 0;
     error_set(&err, ERROR_UNAVAILABLE, "the stream was reset (%s)", nghttp2_http2_strerror(code));
-    stream_close(stream, stream->ended && stream->finished ? NULL : &err);
+    stream_close(session, stream, stream->ended && stream->finished ? NULL : &err);
     return 0;
 }
 
@@ -225,6 +224,7 @@ struct h2_session *h2_session_new(const struct h2_session_spec *spec)
     };
 
     session->spec = *spec;
+    TAILQ_INIT(&session->streams);
     if (session_open(session) != 0 ||
         nghttp2_submit_settings(session->nghttp2, 0, settings, ARRAY_SIZE(settings)) != 0 ||
         nghttp2_session_set_local_window_size(session->nghttp2, 0, 0, INT32_MAX / 2) != 0) {
@@ -240,8 +240,8 @@ void h2_session_free(struct h2_session *session, const struct error *why)
     if (!session)
         return;
     session->dying = true;
-    while (!LIST_EMPTY(&session->streams))
-        stream_close(LIST_FIRST(&session->streams), why);
+    while (!TAILQ_EMPTY(&session->streams))
+        stream_close(session, TAILQ_FIRST(&session->streams), why);
     nghttp2_session_del(session->nghttp2);
     free(session);
 }
@@ -253,6 +253,8 @@ int h2_session_receive(struct h2_session *session, const uint8_t *bytes, size_t 
 
     if (result < 0)
         return error_set(err, ERROR_INVALID, "HTTP/2: %s", nghttp2_strerror((int)result));
+    if (nghttp2_session_get_outbound_queue_size(session->nghttp2) > QUEUED_FRAMES_MAX)
+        return error_set(err, ERROR_LIMIT, "HTTP/2: the other side sends, and does not read");
     want_output(session);
     return 0;
 }
@@ -274,7 +276,7 @@ int h2_session_produce(struct h2_session *session, struct buf *out, size_t until
         !nghttp2_session_want_write(session->nghttp2))
         return error_set(err, ERROR_UNAVAILABLE, "HTTP/2: the session was ended");
     if (!nghttp2_session_check_server_session(session->nghttp2) &&
-        !nghttp2_session_check_request_allowed(session->nghttp2) && LIST_EMPTY(&session->streams))
+        !nghttp2_session_check_request_allowed(session->nghttp2) && TAILQ_EMPTY(&session->streams))
         return error_set(err, ERROR_UNAVAILABLE, "HTTP/2: the session has used up its stream ids");
     return 0;
 }
@@ -299,7 +301,7 @@ int h2_request(struct h2_session *session, const char *method, const char *autho
         nghttp2_submit_request(session->nghttp2, NULL, fields, path ? 4 : 2, &body, stream);
     if (stream->id < 0) {
         error_set(err, ERROR_UNAVAILABLE, "HTTP/2: %s", nghttp2_strerror(stream->id));
-        stream_detach(stream);
+        stream_detach(session, stream);
         h2_stream_free(stream);
         return -1;
     }
@@ -369,7 +371,7 @@ void h2_stream_free(struct h2_stream *stream)
     if (stream->session) {
         nghttp2_submit_rst_stream(stream->session->nghttp2, 0, stream->id, NGHTTP2_CANCEL);
         want_output(stream->session);
-        stream_detach(stream);
+        stream_detach(stream->session, stream);
     }
     buf_release(&stream->output);
     free(stream->head);

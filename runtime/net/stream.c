@@ -239,6 +239,8 @@ struct stream *stream_new(struct loop *loop, int fd, SSL *tls, const struct stre
         SSL_set_fd(tls, fd);
         SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                               SSL_MODE_RELEASE_BUFFERS);
+        /* Otherwise a read would not return for as long as key updates kept coming. */
+        SSL_clear_mode(tls, SSL_MODE_AUTO_RETRY);
         /* Every protocol on a stream marks its own end, so a bare close hides nothing. */
         SSL_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF);
         stream->handshaking = true;

@@ -9,6 +9,7 @@
 #define KIND_TABLE "table"
 #define KIND_GRANT "grant"
 #define KIND_JOB "job"
+#define KIND_UNCONSENTED "unconsented"
 
 /* The parts of a job, whose id is their parent. */
 #define KIND_ORDER "order"

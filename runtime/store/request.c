@@ -67,6 +67,11 @@ void txn_delete(struct txn *txn, const struct doc *doc)
     json_set_int(add_step(&txn->steps, "delete", doc->kind, doc->id), "expect", doc->revision);
 }
 
+void txn_discard(struct txn *txn, const char *kind, const char *id)
+{
+    add_step(&txn->steps, "delete", kind, id);
+}
+
 void txn_require(struct txn *txn, const struct docs *seen, const char *kind, const char *id)
 {
     const struct doc *doc = docs_get(seen, kind, id);

@@ -33,6 +33,8 @@ void txn_overwrite(struct txn *txn, const char *kind, const char *id, const char
                    json_t *body);
 void txn_archive(struct txn *txn, const struct doc *doc);
 void txn_delete(struct txn *txn, const struct doc *doc);
+/* Deletes a document, live or not, whatever it holds and if there is one. */
+void txn_discard(struct txn *txn, const char *kind, const char *id);
 /* Writes nothing: the document must be as `seen` has it, or absent if `seen` lacks it. */
 void txn_require(struct txn *txn, const struct docs *seen, const char *kind, const char *id);
 

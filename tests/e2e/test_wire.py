@@ -3,10 +3,12 @@
 import json
 import ssl
 import struct
+import time
 
 import pytest
 from cryptography import x509
-from scenario import MEMBERS, psi
+from harness import wait_for
+from scenario import MEMBERS, await_idle, psi
 from wire_peer import CLOSE, DATA, WirePeer, fingerprint
 
 UID = "ab" * 16
@@ -163,3 +165,65 @@ def test_malformed_and_oversized_messages_are_refused(bob, new_peer):
     assert channel.message("bob", good | {"padding": "x" * 600_000}) is None
     assert bob.json("job", "ls") == []
     assert channel.message("bob", good) == {}
+
+
+def test_a_guest_whose_answer_was_lost_may_ask_again(alice, new_peer):
+    eve, invitation = new_peer("eve"), alice.invite("eve")
+
+    assert eve.redeem(alice, invitation) == eve.redeem(alice, invitation) == {"version": 1}
+    assert new_peer("eve").redeem(alice, invitation)["refused"] == "invitation_used"
+
+
+@pytest.mark.parametrize("end", ["revoked", "expired"])
+def test_a_job_that_is_held_back_cannot_outlast_its_grant(bob, new_peer, end):
+    channel = new_peer("eve").pair(bob)
+    bob.add("members", MEMBERS)
+    terms = {"expires_ms": int(time.time() * 1000) + 3000} if end == "expired" else {}
+    grant = bob.call("/sotto/v1/grant/create", table="members", to="eve", app="psi", **terms)
+    channel.message("bob", job_message(state="Running", phase="reserving", turn="eve"))
+    bob.await_log(": reserved")
+    if end == "revoked":
+        bob.run("data", "revoke", grant["grant"])
+    else:
+        wait_for(lambda: time.time() * 1000 > grant["expires_ms"], "the expiry")
+    channel.message("bob", job_message(sequence=2, state="Running", phase="running"))
+
+    bob.await_log("failed (grant_ended)")
+    assert "started engine" not in bob.log()
+
+
+def test_json_of_any_depth_leaves_the_controllers_standing(bob, new_peer):
+    channel = new_peer("eve").pair(bob)
+
+    for depth in (33, 2046, 2047, 2048, 2049):
+        assert channel.message("bob", b"[" * depth + b"]" * depth) == 400
+    assert channel.message("bob", job_message()) == {}
+    assert "restarting" not in bob.log()
+
+
+def numbered(number, padding, **changes):
+    message = job_message(**changes) | {"job": f"job-{number}"}
+    message["spec"]["job_id"] = message["job"]
+    message["spec"]["tasks"][0]["task_input_config"] += " " * padding
+    return message
+
+
+def test_a_peers_open_jobs_have_a_budget(bob, new_peer):
+    channel = new_peer("eve").pair(bob)
+    answers = [channel.message("bob", numbered(number, 250_000)) for number in range(18)]
+
+    assert answers == [{}] * 16 + [{"refused": "too_many_jobs"}] * 2
+    assert new_peer("fay").pair(bob).message("bob", numbered(99, 0, initiator="fay")) == {}
+
+
+@pytest.mark.parametrize(("padding", "kept"), [(0, 200), (250_000, 16)])
+def test_only_the_newest_jobs_that_never_had_consent_are_kept(bob, new_peer, padding, kept):
+    channel = new_peer("eve").pair(bob)
+    for number in range(kept + 5):
+        assert channel.message("bob", numbered(number, padding, state="Failed")) == {}
+        if number < 6 or padding:
+            await_idle(bob)
+    await_idle(bob)
+
+    listed = [job["job_id"] for job in bob.json("job", "ls")]
+    assert listed == [f"job-{number}" for number in range(5, kept + 5)]

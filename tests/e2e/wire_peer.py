@@ -90,11 +90,12 @@ class Channel:
         return self.h2.receive_data(body[16:])
 
     def message(self, to, message):
-        """The node's answer, or None if it reset the stream."""
+        """The node's answer; its status if that is not 200; None if it reset the stream."""
         stream = self.h2.get_next_available_stream_id()
         head = {":method": "POST", ":scheme": "http", ":authority": f"interconn.{to}.svc"}
         self.h2.send_headers(stream, [*head.items(), (":path", "/sotto/message")])
-        unsent, answer = json.dumps(message).encode(), b""
+        unsent = message if isinstance(message, bytes) else json.dumps(message).encode()
+        answer, status = b"", None
         while True:
             while unsent and (room := min(self.h2.local_flow_control_window(stream), 16384)):
                 self.h2.send_data(stream, unsent[:room], end_stream=len(unsent) <= room)
@@ -104,10 +105,12 @@ class Channel:
                     continue
                 if isinstance(event, h2.events.StreamReset):
                     return None
+                if isinstance(event, h2.events.ResponseReceived):
+                    status = int(dict(event.headers)[":status"])
                 if isinstance(event, h2.events.DataReceived):
                     answer += event.data
                 if isinstance(event, h2.events.StreamEnded):
-                    return json.loads(answer)
+                    return json.loads(answer) if status == 200 else status
 
 
 class WirePeer:

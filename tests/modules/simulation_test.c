@@ -277,11 +277,12 @@ static void step_owner(struct world *world, int at)
     require(world, commit(world, node, &txn));
 }
 
+/* What may stay live is one document of each kind for a peer, and nothing of any job. */
 static bool is_over(const struct world *world)
 {
     for (int at = 0; at < NODES; at++) {
         MAP_FOREACH(kind, &world->nodes[at].store.live.kinds)
-            if (!text_equal(kind->key, KIND_PEER))
+            if (!text_equal(kind->key, KIND_PEER) && !text_equal(kind->key, KIND_UNCONSENTED))
                 return false;
         for (int which = 0; which < SUBJECTS; which++)
             if (world->nodes[at].subjects[which].deciding)

@@ -64,11 +64,22 @@ static void a_line_that_is_too_long_is_dropped_and_the_next_is_read(UNUSED void 
     }
 }
 
+static void the_tail_of_a_long_line_is_no_event(UNUSED void **state)
+{
+    AUTO(status_release) struct replica_status status = { 0 };
+    AUTO(buf_release) struct buf text = { 0 };
+
+    buf_printf(&text, "%0*d{'summary': {}}\n", ENGINE_EVENT_MAX_BYTES + 1, 0);
+    feed(&status, buf_text(&text), 1);
+    assert_null(status.summary);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_last_progress_and_the_first_failure_are_kept_flat),
         cmocka_unit_test(a_line_that_is_too_long_is_dropped_and_the_next_is_read),
+        cmocka_unit_test(the_tail_of_a_long_line_is_no_event),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

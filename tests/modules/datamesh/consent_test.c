@@ -222,6 +222,19 @@ static void a_granted_job_that_cannot_run_spends_no_use(UNUSED void **state)
     assert_int_equal(uses(&store, "g"), 0);
 }
 
+static void a_task_without_inputs_does_not_ride_on_anothers_grant(UNUSED void **state)
+{
+    AUTO(memory_store_release) struct memory_store store = { 0 };
+    json_t *request = request_from_alice("job");
+
+    begin(&store);
+    sample_edit(request, "tasks/1",
+                "{'alias': 'u', 'app_image': 'other', 'parties': [{'domain_id': 'bob'}]}");
+    receive(&store, request);
+    sample_put_grant(&store, "g", "alice", NULL);
+    assert_json(decide(&store, "job"), AWAITING);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -232,6 +245,7 @@ int main(void)
         cmocka_unit_test(the_owners_order_beats_a_grant_and_spends_none),
         cmocka_unit_test(our_own_job_needs_no_grant_but_must_be_possible),
         cmocka_unit_test(a_granted_job_that_cannot_run_spends_no_use),
+        cmocka_unit_test(a_task_without_inputs_does_not_ride_on_anothers_grant),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -289,6 +289,32 @@ static void bytes_that_are_not_http2_end_the_session(void **state)
     assert_contains(err.message, "HTTP/2");
 }
 
+static void refuse(UNUSED void *arg, struct h2_stream *stream, UNUSED const struct h2_head *head)
+{
+    h2_stream_free(stream);
+}
+
+static void a_client_that_never_reads_cannot_queue_resets_without_end(void **state)
+{
+    static const char preface[] = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0";
+    static const char get_root[] = "\x82\x86\x84\x01\x01x"; /* in HPACK, for the host "x" */
+    struct h2_session *server =
+        h2_session_new(&(struct h2_session_spec){ refuse, on_output, *state, 1000 });
+    AUTO(buf_release) struct buf frames = { 0 };
+    struct error err;
+
+    buf_append(&frames, preface, sizeof preface - 1);
+    for (uint64_t id = 1; id < 20000; id += 2) {
+        buf_append_uint(&frames, sizeof get_root - 1, 3);
+        buf_append_uint(&frames, 0x0105, 2); /* HEADERS, which ends the head and the stream */
+        buf_append_uint(&frames, id, 4);
+        buf_append_text(&frames, get_root);
+    }
+    assert_fails(h2_session_receive(server, buf_data(&frames), frames.length, &err),
+                 "does not read");
+    h2_session_free(server, &cut);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -306,6 +332,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(bytes_that_are_not_http2_end_the_session, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_client_that_never_reads_cannot_queue_resets_without_end,
+                                        set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,8 @@
 #include "runtime/net/stream.h"
 
+#include <openssl/ssl.h>
+#include <sys/ioctl.h>
+
 #include "runtime/base/alloc.h"
 #include "tests/support/test.h"
 #include "tests/support/wire.h"
@@ -193,6 +196,25 @@ static void any_callback_may_free_the_stream(void **state)
     }
 }
 
+static void endless_key_updates_do_not_hold_the_loop(void **state)
+{
+    struct fixture *f = *state;
+    int unread = 0;
+
+    join(f, true);
+    run_until(f->loop, f->near.seen[SECURE] && f->far.seen[SECURE]);
+    for (int i = 0; i < 4; i++) {
+        assert_int_equal(SSL_key_update(stream_tls(f->near.stream), SSL_KEY_UPDATE_NOT_REQUESTED),
+                         1);
+        assert_int_equal(SSL_do_handshake(stream_tls(f->near.stream)), 1);
+    }
+    loop_step(f->loop, TEST_PATIENCE_MS);
+    assert_int_equal(ioctl(SSL_get_fd(stream_tls(f->far.stream)), FIONREAD, &unread), 0);
+    assert_true(unread > 0);
+    stream_write(f->near.stream, "ping", 4);
+    run_until(f->loop, f->far.got.length == 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +225,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(last_words_are_delivered_though_our_own_write_fails_first,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(any_callback_may_free_the_stream, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(endless_key_updates_do_not_hold_the_loop, set_up,
+                                        tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
