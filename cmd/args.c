@@ -8,8 +8,8 @@
 #include "runtime/config/config.h"
 
 static const struct option common_options[] = {
-    { "root", "DIR", "The node's folder (SOTTO_ROOT, /var/lib/sotto or ~/.local/state/sotto)" },
-    { "help", NULL, "Print this help", OPTIONAL, 'h' },
+    { "root", "DIR", "the node's folder (SOTTO_ROOT, /var/lib/sotto or ~/.local/state/sotto)" },
+    { "help", NULL, "print this help", OPTIONAL, 'h' },
 };
 
 bool command_option_at(const struct command *command, size_t index, struct option *out)

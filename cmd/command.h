@@ -18,7 +18,7 @@ struct option {
 
 #define OPTION_JSON                              \
     {                                            \
-        "json", NULL, "Print the result as JSON" \
+        "json", NULL, "print the result as JSON" \
     }
 
 struct args {

@@ -54,7 +54,7 @@ const struct command data_add_command = {
     .summary = "Check a CSV file and copy it into the node as a table",
     .options =
         (const struct option[]){
-            { "replace", NULL, "Give an existing table new content, and keep its grants" },
+            { "replace", NULL, "give an existing table new content, and keep its grants" },
             OPTION_JSON,
             { NULL },
         },
@@ -81,7 +81,7 @@ const struct command data_get_command = {
     .min_operands = 1,
     .max_operands = 2,
     .summary = "Write a table, exactly as it was added, to stdout or a file",
-    .options = (const struct option[]){ { "out", "FILE", "The same as FILE" }, { NULL } },
+    .options = (const struct option[]){ { "out", "FILE", "the same as FILE" }, { NULL } },
     .calls_node = true,
     .run = run_get,
 };

@@ -201,11 +201,11 @@ const struct command demo_command = {
     .summary = "Run a private set intersection between two temporary nodes on this host",
     .options =
         (const struct option[]){
-            { "key", "COLUMN", "The key in A.csv, whose matching rows are the result" },
+            { "key", "COLUMN", "the key in A.csv, whose matching rows are the result" },
             PSI_COMMON_OPTIONS,
-            { "data", "TABLE", "The name of A.csv as a table (a)" },
-            { "peer", "DOMAIN", "The name of the party that holds B.csv (bob)" },
-            { "peer-data", "TABLE", "The name of B.csv as a table (b)" },
+            { "data", "TABLE", "the name of A.csv as a table (a)" },
+            { "peer", "DOMAIN", "the name of the party that holds B.csv (bob)" },
+            { "peer-data", "TABLE", "the name of B.csv as a table (b)" },
             { "controllers-mode", "WHERE",
               "subprocess or in-process, for both nodes (subprocess)" },
             { NULL },

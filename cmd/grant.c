@@ -98,12 +98,12 @@ const struct command data_grant_command = {
     .summary = "Let a peer run an app on a table, without asking each time",
     .options =
         (const struct option[]){
-            { "to", "DOMAIN", "The peer", REQUIRED },
-            { "app", "APP", "The app that it may run: psi", REQUIRED },
-            { "columns", "A,B", "The columns that it may use (all)" },
-            { "max-uses", "N", "How many times (no limit)" },
+            { "to", "DOMAIN", "the peer", REQUIRED },
+            { "app", "APP", "the app that it may run: psi", REQUIRED },
+            { "columns", "A,B", "the columns that it may use (all)" },
+            { "max-uses", "N", "how many times (no limit)" },
             { "expires", "WHEN",
-              "A duration such as 30d, or the UTC date or time at which it ends (never)" },
+              "a duration such as 30d, or the UTC date or time at which it ends (never)" },
             OPTION_JSON,
             { NULL },
         },

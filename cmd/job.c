@@ -163,7 +163,7 @@ static int run_cancel(struct args *args, struct error *err)
 
 static const struct option json_option[] = { OPTION_JSON, { NULL } };
 static const struct option reason_option[] = {
-    { "reason", "TEXT", "Why; the other parties see it" },
+    { "reason", "TEXT", "why; the other parties see it" },
     { NULL },
 };
 

@@ -49,8 +49,8 @@ const struct command peer_invite_command = {
     .options =
         (const struct option[]){
             { "address", "HOST:PORT",
-              "Where the guest reaches this node (its --advertise address)" },
-            { "expires", "DURATION", "How long the invitation lasts, up to 90d (24h)" },
+              "where the guest reaches this node (its --advertise address)" },
+            { "expires", "DURATION", "how long the invitation lasts, up to 90d (24h)" },
             { NULL },
         },
     .calls_node = true,
@@ -108,7 +108,7 @@ const struct command peer_join_command = {
     .summary = "Pair with the node that made an invitation",
     .options =
         (const struct option[]){
-            { "timeout", "DURATION", "How long to wait for the link (30s)" },
+            { "timeout", "DURATION", "how long to wait for the link (30s)" },
             { NULL },
         },
     .calls_node = true,

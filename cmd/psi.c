@@ -96,6 +96,9 @@ static void print_summary(const struct args *args, const json_t *view, int64_t t
     print_line(stderr, "Time          %.2f s", (double)took_ms / SECOND_MS);
     print_line(stderr, "Result        %s, and the table %s",
                text_equal(path, "-") ? "stdout" : path, id);
+    if (json_get_int(summary, "rows_matched") == 0)
+        print_line(stderr, "Nothing matched. Keys are compared as exact text: 7, 007 and 7.0 all "
+                           "differ, as do ann and Ann.");
 }
 
 static int run(struct args *args, struct error *err)
@@ -140,10 +143,10 @@ const struct command psi_command = {
     .summary = "Find the rows of a table whose keys a peer has too, showing the peer none of them",
     .options =
         (const struct option[]){
-            { "data", "TABLE", "Our table", REQUIRED },
-            { "key", "COLUMN", "Its key; a key of several columns is written A,B", REQUIRED },
-            { "peer", "DOMAIN", "The peer", REQUIRED },
-            { "peer-data", "TABLE", "The peer's table", REQUIRED },
+            { "data", "TABLE", "our table", REQUIRED },
+            { "key", "COLUMN", "its key; a key of several columns is written A,B", REQUIRED },
+            { "peer", "DOMAIN", "the peer", REQUIRED },
+            { "peer-data", "TABLE", "the peer's table", REQUIRED },
             PSI_COMMON_OPTIONS,
             { NULL },
         },

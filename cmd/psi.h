@@ -3,9 +3,9 @@
 /* What `sotto psi` and `sotto demo` both take, besides the tables, the keys and the peer. */
 /* clang-format off */
 #define PSI_COMMON_OPTIONS                                                                     \
-    { "peer-key", "COLUMN", "The key in the peer's table (the same name as --key)" },          \
-    { "out", "FILE", "Where the matching rows go (stdout)" },                                  \
-    { "job-id", "ID", "The job's id, and the result's name as a table (psi- and a random part)" }, \
-    { "timeout", "DURATION", "Stop waiting after this long, and leave the job open (never)" }, \
-    { "print-job", NULL, "Print the job that a program would send to the API, and do not run it" }
+    { "peer-key", "COLUMN", "the key in the peer's table (the same name as --key)" },          \
+    { "out", "FILE", "where the matching rows go (stdout)" },                                  \
+    { "job-id", "ID", "the job's id, and the result's name as a table (psi- and a random part)" }, \
+    { "timeout", "DURATION", "stop waiting after this long, and leave the job open (never)" }, \
+    { "print-job", NULL, "print the job that a program would send to the API, and do not run it" }
 /* clang-format on */

@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 #include "cmd/args.h"
@@ -6,10 +7,10 @@
 
 static int run_start(struct args *args, struct error *err)
 {
-    if (args_has(args, "controllers")) {
-        prctl(PR_SET_NAME, "sotto"); /* it was started as /proc/self/exe */
+    /* Started as /proc/self/exe, the process would otherwise be called "exe". */
+    prctl(PR_SET_NAME, basename(args->argv[0]));
+    if (args_has(args, "controllers"))
         return controllers_run();
-    }
     if (paths_resolve(args_text(args, "root"), &args->paths, err) < 0)
         return -1;
 
@@ -22,10 +23,10 @@ const struct command start_command = {
     .summary = "Run a node in the foreground, creating its keys and store on first use",
     .options =
         (const struct option[]){
-            { "config", "FILE", "The config file (ROOT/etc/sotto.yaml, if it exists)", OPTIONAL,
+            { "config", "FILE", "the config file (ROOT/etc/sotto.yaml, if it exists)", OPTIONAL,
               'c' },
             { "controllers", NULL,
-              "Run only the controllers: what a node passes to its own child" },
+              "run only the controllers: what a node passes to its own child" },
             { NULL },
         },
     .takes_settings = true,

@@ -18,9 +18,9 @@ typedef int api_step_fn(struct api_request *request, struct error *err);
 
 struct api_route {
     const char *path;
-    int failure_code; /* in the reply's status, unless the request was simply invalid */
     int (*gather)(const json_t *params, struct query *query, struct error *err); /* optional */
     api_step_fn *handle;
+    int failure_code; /* in the reply's status, unless the request was simply invalid */
     bool needs_datamesh;
     bool takes_table; /* the body is left to `handle`, paused */
 };

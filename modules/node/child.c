@@ -80,7 +80,7 @@ static void destroy_connection(void *arg)
 
 int controllers_run(void)
 {
-    struct child_process self = { 0 };
+    struct child_process self = { .life.name = "controllers" };
     struct node *node = &self.life.node;
     struct stat status;
     struct error err;

@@ -5,14 +5,14 @@
 #include "modules/modules.h"
 #include "runtime/service/peers.h"
 
-#define LOG_MODULE "node"
+#define LOG_MODULE (life->name)
 
 static void on_stop_signal(void *arg)
 {
-    struct node *node = arg;
+    struct life *life = arg;
 
     log_info(TAGS(), "stopping on a signal");
-    loop_stop(node->loop);
+    loop_stop(life->node.loop);
 }
 
 int life_begin(struct life *life, event_fn *on_hangup, void *arg, struct error *err)
@@ -21,10 +21,10 @@ int life_begin(struct life *life, event_fn *on_hangup, void *arg, struct error *
 
     if (loop_new(&node->loop, err) < 0)
         return -1;
-    node->destroy = destroy_list_new();
+    node->destroy = destroy_list_new(life->name);
     node->peers = peers_new();
-    trap_start(&life->terminate, node->loop, SIGTERM, on_stop_signal, node);
-    trap_start(&life->interrupt, node->loop, SIGINT, on_stop_signal, node);
+    trap_start(&life->terminate, node->loop, SIGTERM, on_stop_signal, life);
+    trap_start(&life->interrupt, node->loop, SIGINT, on_stop_signal, life);
     trap_start(&life->hangup, node->loop, SIGHUP, on_hangup, arg);
     return 0;
 }

@@ -4,11 +4,12 @@
 #include "runtime/module/manager.h"
 
 struct life {
+    const char *name; /* of this process, as a module in the log */
     struct node node;
     struct trap terminate, interrupt, hangup;
 };
 
-/* Sets up `node.loop`, `node.destroy` and `node.peers`. */
+/* Needs `name`. Sets up `node.loop`, `node.destroy` and `node.peers`. */
 int life_begin(struct life *life, event_fn *on_hangup, void *arg, struct error *err);
 /* Starts the modules of the table. */
 void life_start_modules(struct life *life, enum hosting hosting, event_fn *on_change, void *arg);

@@ -237,6 +237,7 @@ int node_run(const struct config_sources *sources, const struct paths *paths, ch
     struct error err;
     int status;
 
+    self.life.name = LOG_MODULE;
     self.life.node.config = &self.config;
     self.life.node.paths = paths;
     if (load_config(&self, paths, &err) < 0 || life_begin(&self.life, on_hangup, &self, &err) < 0) {

@@ -7,7 +7,7 @@
 #include "runtime/base/thread.h"
 #include "runtime/log/log.h"
 
-#define LOG_MODULE "node"
+#define LOG_MODULE (list->module)
 
 struct action {
     destroy_fn *fn;
@@ -22,12 +22,16 @@ struct entry {
 };
 
 struct destroy_list {
+    const char *module;
     struct entry *newest;
 };
 
-struct destroy_list *destroy_list_new(void)
+struct destroy_list *destroy_list_new(const char *module)
 {
-    return NEW(struct destroy_list);
+    struct destroy_list *list = NEW(struct destroy_list);
+
+    list->module = module;
+    return list;
 }
 
 void destroy_list_add(struct destroy_list *list, const char *name, int64_t deadline_ms,
@@ -49,7 +53,7 @@ static void *perform(void *arg)
     return NULL;
 }
 
-static bool finishes_in_time(const struct entry *entry)
+static bool finishes_in_time(const struct destroy_list *list, const struct entry *entry)
 {
     struct action *copy = NEW(struct action);
     pthread_t thread;
@@ -78,7 +82,7 @@ bool destroy_list_run(struct destroy_list *list)
         int64_t start_ms = clock_monotonic_ms();
 
         list->newest = entry->older;
-        if (finishes_in_time(entry)) {
+        if (finishes_in_time(list, entry)) {
             log_info(TAGS(), "destroyed %s in %" PRId64 " ms", entry->name,
                      clock_monotonic_ms() - start_ms);
         } else {

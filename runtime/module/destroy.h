@@ -17,7 +17,8 @@ typedef void destroy_fn(void *arg);
 
 struct destroy_list;
 
-struct destroy_list *destroy_list_new(void);
+/* Borrows `module`, under which the list logs. */
+struct destroy_list *destroy_list_new(const char *module);
 /* Copies `name`, which the log shows. */
 void destroy_list_add(struct destroy_list *list, const char *name, int64_t deadline_ms,
                       destroy_fn *fn, void *arg);

@@ -50,7 +50,9 @@ def test_the_side_that_dials_can_initiate_too(alice, bob, paired):
 def test_an_empty_intersection_is_a_success(alice, bob, granted, rows):
     bob.add("members", [["uid"], *rows], "--replace")
 
-    assert csv_rows(alice.run(*psi()).stdout) == CUSTOMERS[:1]
+    done = alice.run(*psi())
+    assert csv_rows(done.stdout) == CUSTOMERS[:1]
+    assert "Keys are compared as exact text" in done.err
 
 
 def test_a_key_may_be_several_columns(alice, bob, paired):

@@ -18,7 +18,7 @@ START = ["start", "--mode=autonomy", "--domain=alice", *FREE_PORTS]
 
 
 def destroyed(node):
-    return re.findall(r"node: destroyed (.+) in \d+ ms", node.log())
+    return re.findall(r"(?:node|controllers): destroyed (.+) in \d+ ms", node.log())
 
 
 def assert_one_message(done, *parts):

@@ -38,7 +38,7 @@ static bool run_logged(struct destroy_list *list, struct buf *log)
 static void functions_run_once_newest_first_and_are_logged(UNUSED void **state)
 {
     AUTO(buf_release) struct buf log = { 0 };
-    struct destroy_list *list = destroy_list_new();
+    struct destroy_list *list = destroy_list_new("node");
     char name[] = "store";
 
     destroy_list_add(list, name, TEST_PATIENCE_MS, note, "a");
@@ -54,7 +54,7 @@ static void functions_run_once_newest_first_and_are_logged(UNUSED void **state)
 static void a_function_that_hangs_does_not_skip_the_rest(UNUSED void **state)
 {
     AUTO(buf_release) struct buf log = { 0 };
-    struct destroy_list *list = destroy_list_new();
+    struct destroy_list *list = destroy_list_new("node");
 
     sem_init(&release, 0, 0);
     sem_init(&released, 0, 0);
@@ -74,7 +74,7 @@ static void an_empty_list_is_clean_and_silent(UNUSED void **state)
 {
     AUTO(buf_release) struct buf log = { 0 };
 
-    assert_true(run_logged(destroy_list_new(), &log));
+    assert_true(run_logged(destroy_list_new("node"), &log));
     assert_int_equal(log.length, 0);
 }
 
