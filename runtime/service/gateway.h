@@ -20,7 +20,8 @@ struct gateway_service {
 
     /*
      * Takes `fd`, a stream socket, and joins it to the socket that the peer opens under the same
-     * name, whichever of them comes first. If the other never comes, or is lost for good, `fd` is closed.
+     * name, whichever of them comes first. If the other never comes, or is lost for good, `fd` is
+     * closed.
      */
     struct tunnel *(*tunnel_open)(struct gateway_service *gateway, const struct tunnel_spec *spec,
                                   int fd);
