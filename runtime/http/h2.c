@@ -241,6 +241,7 @@ void h2_session_free(struct h2_session *session, const struct error *why)
         return;
     session->dying = true;
     while (!TAILQ_EMPTY(&session->streams))
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that the head has moved on */
         stream_close(session, TAILQ_FIRST(&session->streams), why);
     nghttp2_session_del(session->nghttp2);
     free(session);
