@@ -6,6 +6,8 @@
 #define KIND_INVITATION "invitation"
 #define KIND_PEER "peer"
 #define KIND_ROUTE "route"
+#define KIND_MACHINE "machine"
+#define KIND_APP "app"
 #define KIND_TABLE "table"
 #define KIND_GRANT "grant"
 #define KIND_JOB "job"
