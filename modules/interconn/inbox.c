@@ -112,7 +112,7 @@ struct inbox *inbox_new(struct node *node)
     struct inbox *inbox = NEW(struct inbox);
 
     inbox->node = node;
-    peers_set_receiver(node->peers, on_message, inbox);
+    peers_set_receiver(node->peers, NULL, on_message, inbox);
     return inbox;
 }
 
@@ -120,7 +120,7 @@ void inbox_free(void *arg)
 {
     struct inbox *inbox = arg;
 
-    peers_set_receiver(inbox->node->peers, NULL, NULL);
+    peers_set_receiver(inbox->node->peers, NULL, NULL, NULL);
     LIST_FOREACH_REMOVABLE(arrival, &inbox->arrivals, link)
         arrival_free(arrival);
     free(inbox);

@@ -59,7 +59,7 @@ static void a_message_keeps_its_place_until_it_is_handled_even_if_reset(UNUSED v
 
     f.client = h2_session_new(&(struct h2_session_spec){ NULL, on_output, &f, 1000 });
     f.server = h2_session_new(&(struct h2_session_spec){ on_request, on_output, &f, 1000 });
-    peers_set_receiver(f.node.peers, on_message, &f);
+    peers_set_receiver(f.node.peers, NULL, on_message, &f);
     for (int i = 0; i < 2 * EXCHANGES_SERVED_MAX; i++)
         send_and_reset(&f);
     assert_int_equal(f.delivered, EXCHANGES_SERVED_MAX);
