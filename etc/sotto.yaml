@@ -6,6 +6,11 @@ domainID: alice
 listen: 0.0.0.0:1080
 advertise: alice.example:1080
 
+# What replicas may reserve. Each is detected from the host and the cgroup if left out.
+capacity:
+  cpu: 4
+  memory: 8Gi
+
 logLevel: info
 logrotate:
   maxFiles: 5

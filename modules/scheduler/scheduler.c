@@ -15,7 +15,7 @@ static void decide(void *arg, struct round *round)
 {
     const struct node *node = arg;
 
-    reservation_decide(round, node->config->max_replicas);
+    reservation_decide(round, node->config->max_replicas ? node->config->max_replicas : 64);
 }
 
 static int start(struct node *node, void **out_self, UNUSED struct error *err)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
 #include "runtime/config/config_file.h"
 
 static int read_file(struct draft *draft, const struct config_sources *sources, struct error *err)
@@ -34,15 +35,22 @@ int config_load(const struct config_sources *sources, struct config *out, struct
         draft_read_flags(&draft, sources->flags, err) < 0 || draft_finish(&draft, err) < 0)
         return draft_refuse(err);
     *out = draft.config;
+    out->started_ms = clock_wall_ms();
     draft.config = (struct config){ 0 };
     return 0;
 }
 
+static void free_secret(char *secret)
+{
+    if (secret)
+        explicit_bzero(secret, strlen(secret));
+    free(secret);
+}
+
 void config_release(struct config *config)
 {
-    if (config->join)
-        explicit_bzero(config->join, strlen(config->join));
-    free(config->join);
+    free_secret(config->join);
+    free_secret(config->lite_deploy_token);
     free(config->domain);
     json_decref(config->api_sans);
     *config = (struct config){ 0 };

@@ -33,6 +33,10 @@ struct config {
     enum controllers_mode controllers_mode;
     char *join; /* an invitation, so a secret; NULL when unset */
 
+    /* Another way for a lite to enrol. */
+    struct address master_endpoint;
+    char *lite_deploy_token; /* a secret; NULL when unset */
+
     /* Ports already include the offset. An address that is unset or off has an empty host. */
     struct address listen, advertise, api_listen, grpc_listen, metrics_listen, probe_listen;
     int64_t port_offset;
@@ -43,7 +47,10 @@ struct config {
     enum log_format log_format;
     int64_t log_file_count, log_file_max_mb;
 
-    int64_t max_replicas;
+    int64_t cpu_milli, memory_bytes, max_replicas; /* 0: detect it */
+    bool approve_workloads;
+
+    int64_t started_ms; /* no setting: the wall clock when the main process loaded these */
 };
 
 struct config_sources {

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/base/quantity.h"
 #include "runtime/base/text.h"
 #include "runtime/config/draft.h"
 
@@ -37,11 +38,21 @@ static void append_value(struct buf *out, const struct setting *setting, const v
     case KIND_NUMBER:
         buf_printf(out, " %" PRId64, *(const int64_t *)field);
         break;
+    case KIND_SWITCH:
+        buf_printf(out, " %s", setting->choices[*(const bool *)field]);
+        break;
+    case KIND_CPU:
+        buf_printf(out, " %s", quantity_format_milli(*(const int64_t *)field).text);
+        break;
+    case KIND_MEMORY:
+        buf_printf(out, " %s", quantity_format_bytes(*(const int64_t *)field).text);
+        break;
     case KIND_DOMAIN:
         append_domain(out, *(char *const *)field);
         break;
     case KIND_LISTEN_ADDRESS:
     case KIND_REMOTE_ADDRESS:
+    case KIND_ENDPOINT:
         append_address(out, field);
         break;
     case KIND_HOST_LIST:

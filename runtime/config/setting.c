@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/base/alloc.h"
+#include "runtime/base/quantity.h"
 #include "runtime/base/text.h"
 
 #define HOST_NAME_MAX_LENGTH 253
@@ -20,6 +21,7 @@ static const char *const controllers_modes[] = { "subprocess", "in-process", NUL
 static const char *const api_protocols[] = { "MTLS", "TLS", "NOTLS", NULL };
 static const char *const log_levels[] = { "debug", "info", "warn", "error", NULL };
 static const char *const log_formats[] = { "text", "json", NULL };
+static const char *const truth_values[] = { "false", "true", NULL };
 
 static_assert(sizeof(enum mode) == sizeof(int), "a choice is stored as an int");
 
@@ -90,6 +92,21 @@ const struct setting settings[SETTING_COUNT] = {
         .help = "pair at start with whoever made this invitation, which is a secret",
         .kind = KIND_SECRET, FIELD(join),
     },
+    [SETTING_MASTER_ENDPOINT] = {
+        .key = "masterEndpoint", .flag = "master-endpoint", .value_name = "ADDRESS",
+        .help = "where a lite finds its master: HOST:PORT or a URL",
+        .kind = KIND_ENDPOINT, FIELD(master_endpoint),
+    },
+    [SETTING_LITE_DEPLOY_TOKEN] = {
+        .key = "liteDeployToken", .flag = "lite-deploy-token", .value_name = "TOKEN",
+        .help = "the secret with which a lite enrols at that master",
+        .kind = KIND_SECRET, FIELD(lite_deploy_token),
+    },
+    [SETTING_APPROVE_WORKLOADS] = {
+        .key = "enableWorkloadApprove",
+        HELP_AND_DEFAULT("a peer's job that reads no table here awaits approval too", "true"),
+        .kind = KIND_SWITCH, FIELD(approve_workloads), .choices = truth_values,
+    },
     [SETTING_LOG_LEVEL] = {
         .key = "logLevel", .flag = "log-level", .value_name = "LEVEL",
         HELP_AND_DEFAULT("debug, info, warn or error", "info"),
@@ -110,9 +127,19 @@ const struct setting settings[SETTING_COUNT] = {
         HELP_AND_DEFAULT("the size of each log file, in MiB", "64"),
         .kind = KIND_NUMBER, FIELD(log_file_max_mb), .min = 1, .max = 1000000,
     },
+    [SETTING_CPU] = {
+        .key = "capacity.cpu",
+        .help = "cores for replicas, such as 4 or 500m (default: detected)",
+        .kind = KIND_CPU, FIELD(cpu_milli),
+    },
+    [SETTING_MEMORY] = {
+        .key = "capacity.memory",
+        .help = "memory for replicas, such as 8Gi (default: detected)",
+        .kind = KIND_MEMORY, FIELD(memory_bytes),
+    },
     [SETTING_MAX_REPLICAS] = {
         .key = "capacity.pods",
-        HELP_AND_DEFAULT("replicas that this node runs at one time", "64"),
+        .help = "replicas that this node runs at one time (default: detected, up to 64)",
         .kind = KIND_NUMBER, FIELD(max_replicas), .min = 1, .max = 100000,
     },
 };
@@ -167,6 +194,30 @@ static int parse_number(const struct setting *setting, const char *text, void *f
     return text_parse_int(text, setting->min, setting->max, field, err);
 }
 
+static int parse_switch(const struct setting *setting, const char *text, void *field,
+                        struct error *err)
+{
+    int index;
+
+    if (parse_choice(setting, text, &index, err) < 0)
+        return -1;
+    *(bool *)field = index;
+    return 0;
+}
+
+static int parse_quantity(const struct setting *setting, const char *text, void *field,
+                          struct error *err)
+{
+    int64_t *amount = field;
+
+    if (setting->kind == KIND_CPU ? quantity_parse_milli(text, amount, err) < 0
+                                  : quantity_parse_bytes(text, amount, err) < 0)
+        return -1;
+    if (*amount == 0)
+        return error_set(err, ERROR_INVALID, "must be above 0; leave it out to have it detected");
+    return 0;
+}
+
 static void replace_text(char **field, const char *text)
 {
     free(*field);
@@ -204,6 +255,33 @@ static int parse_remote_address(UNUSED const struct setting *setting, const char
                                 struct error *err)
 {
     return address_parse_remote(text, field, err);
+}
+
+/* A URL's scheme gives the default port and no more: a link is always mutual TLS. */
+static int parse_endpoint(UNUSED const struct setting *setting, const char *text, void *field,
+                          struct error *err)
+{
+    const char *separator = strstr(text, "://");
+    bool is_https = strncasecmp(text, "https://", strlen("https://")) == 0;
+
+    if (strchr(text, '@'))
+        return error_set(err, ERROR_INVALID, "the address must hold no user name or password");
+    if (!separator)
+        return address_parse_remote(text, field, err);
+    if (!is_https && strncasecmp(text, "http://", strlen("http://")) != 0)
+        return error_set(err, ERROR_INVALID, "a URL must start with http:// or https://");
+
+    const char *host = separator + strlen("://");
+    size_t length = strcspn(host, "/?#");
+    if (host[length] && !text_equal(host + length, "/"))
+        return error_set(err, ERROR_INVALID,
+                         "a URL with a path is not supported; end it after %.*s", (int)length,
+                         host);
+
+    bool has_port = memchr(host, ':', length) && host[length - 1] != ']';
+    const char *port = has_port ? "" : is_https ? ":443" : ":80";
+    AUTO(memory_release) char *address = xasprintf("%.*s%s", (int)length, host, port);
+    return address_parse_remote(address, field, err);
 }
 
 static bool is_ip_address(const char *text)
@@ -258,10 +336,14 @@ typedef int parse_fn(const struct setting *setting, const char *text, void *fiel
 static parse_fn *const parsers[KIND_COUNT] = {
     [KIND_CHOICE] = parse_choice,
     [KIND_NUMBER] = parse_number,
+    [KIND_SWITCH] = parse_switch,
+    [KIND_CPU] = parse_quantity,
+    [KIND_MEMORY] = parse_quantity,
     [KIND_DOMAIN] = parse_domain,
     [KIND_SECRET] = parse_secret,
     [KIND_LISTEN_ADDRESS] = parse_listen_address,
     [KIND_REMOTE_ADDRESS] = parse_remote_address,
+    [KIND_ENDPOINT] = parse_endpoint,
     [KIND_HOST_LIST] = parse_host_list,
 };
 

@@ -19,10 +19,15 @@ enum setting_id {
     SETTING_PROBE_LISTEN,
     SETTING_PORT_OFFSET,
     SETTING_JOIN,
+    SETTING_MASTER_ENDPOINT,
+    SETTING_LITE_DEPLOY_TOKEN,
+    SETTING_APPROVE_WORKLOADS,
     SETTING_LOG_LEVEL,
     SETTING_LOG_FORMAT,
     SETTING_LOG_FILE_COUNT,
     SETTING_LOG_FILE_MAX_MB,
+    SETTING_CPU,
+    SETTING_MEMORY,
     SETTING_MAX_REPLICAS,
     SETTING_COUNT
 };
@@ -30,10 +35,14 @@ enum setting_id {
 enum setting_kind {
     KIND_CHOICE,         /* an enum; one of `choices`, in any letter case */
     KIND_NUMBER,         /* int64_t, from `min` to `max` */
+    KIND_SWITCH,         /* bool */
+    KIND_CPU,            /* int64_t, in thousandths of a core; not 0 */
+    KIND_MEMORY,         /* int64_t, in bytes; not 0 */
     KIND_DOMAIN,         /* char * */
     KIND_SECRET,         /* char *, never shown */
     KIND_LISTEN_ADDRESS, /* struct address; the port offset moves its default */
     KIND_REMOTE_ADDRESS, /* struct address */
+    KIND_ENDPOINT,       /* struct address, which may be written as a URL */
     KIND_HOST_LIST,      /* json_t *; each value adds to it */
     KIND_COUNT
 };

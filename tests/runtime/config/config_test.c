@@ -112,7 +112,13 @@ static void with_no_source_every_setting_has_its_default(void **state)
     assert_int_equal(f->config.log_format, LOG_FORMAT_TEXT);
     assert_int_equal(f->config.log_file_count, 5);
     assert_int_equal(f->config.log_file_max_mb, 64);
-    assert_int_equal(f->config.max_replicas, 64);
+    assert_int_equal(f->config.cpu_milli, 0);
+    assert_int_equal(f->config.memory_bytes, 0);
+    assert_int_equal(f->config.max_replicas, 0);
+    assert_true(f->config.approve_workloads);
+    assert_string_equal(f->config.master_endpoint.host, "");
+    assert_null(f->config.lite_deploy_token);
+    assert_in_range(f->config.started_ms, clock_wall_ms() - MINUTE_MS, clock_wall_ms());
 }
 
 static void the_file_can_set_everything(void **state)
@@ -124,7 +130,9 @@ static void the_file_can_set_everything(void **state)
                   "grpcListen: localhost:4\nkusciaAPISans:\n- a.example\n- '::1'\nprotocol: tls\n"
                   "metricsBindAddress: :5\nhealthProbeBindAddress: 0\nportOffset: 7\n"
                   "join: |\n  invitation\nlogLevel: WARN\nlogFormat: json\n"
-                  "logrotate: { maxFiles: 8, maxFileSizeMB: 9 }\ncapacity:\n  pods: 10\n");
+                  "logrotate: { maxFiles: 8, maxFileSizeMB: 9 }\ncapacity:\n  pods: 10\n"
+                  "  cpu: 1.5\n  memory: 2Ki\nenableWorkloadApprove: False\n"
+                  "masterEndpoint: m.example:11\nliteDeployToken: token\n");
     load(f, "");
     assert_int_equal(f->config.mode, MODE_AUTONOMY);
     assert_string_equal(f->config.domain, "alice");
@@ -144,6 +152,29 @@ static void the_file_can_set_everything(void **state)
     assert_int_equal(f->config.log_file_count, 8);
     assert_int_equal(f->config.log_file_max_mb, 9);
     assert_int_equal(f->config.max_replicas, 10);
+    assert_int_equal(f->config.cpu_milli, 1500);
+    assert_int_equal(f->config.memory_bytes, 2048);
+    assert_false(f->config.approve_workloads);
+    assert_address(f->config.master_endpoint, "m.example:11");
+    assert_string_equal(f->config.lite_deploy_token, "token");
+}
+
+static void the_master_may_be_given_as_a_url(void **state)
+{
+    static const char *const cases[][2] = {
+        { "https://m.example", "m.example:443" },
+        { "HTTP://m.example/", "m.example:80" },
+        { "https://m.example:1080/", "m.example:1080" },
+        { "https://[::1]", "[::1]:443" },
+        { "http://[::1]:2", "[::1]:2" },
+    };
+    struct fixture *f = *state;
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        setenv("SOTTO_MASTER_ENDPOINT", cases[i][0], 1);
+        load(f, "");
+        assert_address(f->config.master_endpoint, cases[i][1]);
+    }
 }
 
 static void flags_beat_variables_which_beat_the_file(void **state)
@@ -237,6 +268,10 @@ static void a_bad_value_names_its_flag_or_variable(void **state)
         { "'advertise':['0.0.0.0:1080']", "--advertise: a peer cannot dial" },
         { "'port-offset':['-1']", "--port-offset: \"-1\" is not a whole number" },
         { "'join':[' ']", "--join: the value is empty" },
+        { "'master-endpoint':['https://m/kuscia']", "a URL with a path is not supported" },
+        { "'master-endpoint':['grpc://m:1']", "must start with http:// or https://" },
+        { "'master-endpoint':['https://a:b@m']", "no user name or password" },
+        { "'master-endpoint':['https://']", "a peer cannot dial" },
         { "'api-san':['a:443']", "--api-san: \"a:443\" is not a host name or an IP address" },
         { "'api-san':['10.0.0.256']", "is not a host name" },
         { "'api-san':['a..b']", "is not a host name" },
@@ -327,6 +362,9 @@ static void a_mistake_in_the_file_is_named_with_its_line(void **state)
         { "logrotate: 5", ":1: logrotate must hold indented" },
         { "[a]: b", ":1: a key must be a name" },
         { "capacity:\n  pods: 0", ":2: capacity.pods: 0 is below 1" },
+        { "capacity:\n  cpu: 0", ":2: capacity.cpu: must be above 0" },
+        { "capacity:\n  memory: 4GB", ":2: capacity.memory: \"4GB\" has an unknown unit" },
+        { "enableWorkloadApprove: 2", "\"2\" is not false or true" },
         { "capacity:\n  pods: 1.5", "\"1.5\" is not a whole number" },
         { "capacity:\n\tpods: 1", ":2: indent with spaces, not with a tab" },
         { "mode: lite\n  domainID: a", ":1: the value of mode runs on to line 2" },
@@ -430,7 +468,8 @@ static void a_printed_config_loads_back_without_the_invitation(void **state)
 
     setenv("SOTTO_LOG_LEVEL", "debug", 1);
     print("'mode':['LITE'],'domain':['null'],'listen':['[::]:9'],'api-san':['a,::1'],"
-          "'api-listen':['0'],'port-offset':['5'],'join':['SECRET']",
+          "'api-listen':['0'],'port-offset':['5'],'join':['SECRET'],"
+          "'lite-deploy-token':['SECRET'],'master-endpoint':['https://m']",
           &text);
     unset_variables();
     assert_contains(buf_text(&text), "\nmode: lite\n");
@@ -445,6 +484,7 @@ static void a_printed_config_loads_back_without_the_invitation(void **state)
     assert_sans(f, "a, ::1");
     assert_string_equal(f->config.api_listen.host, "");
     assert_int_equal(f->config.probe_listen.port, 8095);
+    assert_address(f->config.master_endpoint, "m:443");
 }
 
 static void the_printed_defaults_can_be_uncommented(void **state)
@@ -456,7 +496,7 @@ static void the_printed_defaults_can_be_uncommented(void **state)
     for (char *c = buf_text(&text); (c = strstr(c, "\n#")); c++)
         if (c[2] != ' ' || c[3] == ' ')
             c[1] = '\n';
-    assert_contains(buf_text(&text), "\n  pods: 64\n");
+    assert_contains(buf_text(&text), "\n  maxFiles: 5\n");
     write_file(f, buf_text(&text));
     load(f, "");
     assert_address(f->config.listen, "0.0.0.0:1080");
@@ -486,7 +526,7 @@ static void every_listed_flag_is_read_and_has_help(void **state)
         assert_int_equal(flag.repeats, strcmp(flag.name, "api-san") == 0);
         assert_refused(f, flags, flag.name);
     }
-    assert_int_equal(count, 15);
+    assert_int_equal(count, 17);
 }
 
 static void modes_have_names(UNUSED void **state)
@@ -504,6 +544,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(with_no_source_every_setting_has_its_default),
         CASE(the_file_can_set_everything),
+        CASE(the_master_may_be_given_as_a_url),
         CASE(flags_beat_variables_which_beat_the_file),
         CASE(a_named_file_replaces_the_default_one_and_must_exist),
         CASE(a_dangling_link_does_not_pass_for_no_file),
