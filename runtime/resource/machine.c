@@ -1,0 +1,37 @@
+#include "runtime/resource/machine.h"
+
+#include <string.h>
+
+#include "runtime/base/quantity.h"
+#include "runtime/resource/fields.h"
+
+json_t *machine_new(const char *host, int64_t cpu_milli, int64_t memory_bytes, int64_t replicas)
+{
+    return json_pack("{so sI sI sI}", "host", json_text(host), "cpu_milli", (json_int_t)cpu_milli,
+                     "memory_bytes", (json_int_t)memory_bytes, "replicas", (json_int_t)replicas);
+}
+
+static int parse_amount(const json_t *from, json_t *to, const char *key, int64_t max,
+                        struct error *err)
+{
+    if (field_is_unset(json_object_get(from, key)))
+        return error_set(err, ERROR_INVALID, "%s is missing", key);
+    return field_int(from, to, key, 0, max, 0, err);
+}
+
+int machine_parse(const json_t *untrusted, json_t **out, struct error *err)
+{
+    AUTO(json_release) json_t *machine = json_object();
+    const char *host = json_get_text(untrusted, "host");
+
+    if (!host || strlen(host) > MACHINE_HOST_MAX_BYTES)
+        return error_set(err, ERROR_INVALID, "host must be text of at most %d bytes",
+                         MACHINE_HOST_MAX_BYTES);
+    json_set_text(machine, "host", host);
+    if (parse_amount(untrusted, machine, "cpu_milli", QUANTITY_MAX_MILLI, err) < 0 ||
+        parse_amount(untrusted, machine, "memory_bytes", QUANTITY_MAX_BYTES, err) < 0 ||
+        parse_amount(untrusted, machine, "replicas", MACHINE_MAX_REPLICAS, err) < 0)
+        return -1;
+    *out = MOVE(machine);
+    return 0;
+}

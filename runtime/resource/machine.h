@@ -1,0 +1,11 @@
+/* What one machine of a domain offers to replicas: { host, cpu_milli, memory_bytes, replicas }. */
+#pragma once
+
+#include "runtime/base/json.h"
+
+#define MACHINE_HOST_MAX_BYTES 255
+#define MACHINE_MAX_REPLICAS 100000
+
+json_t *machine_new(const char *host, int64_t cpu_milli, int64_t memory_bytes, int64_t replicas);
+/* Checks what another node says of itself. Members that a later release adds are dropped. */
+int machine_parse(const json_t *untrusted, json_t **out, struct error *err);
