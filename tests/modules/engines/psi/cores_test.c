@@ -3,18 +3,8 @@
 #include <sched.h>
 
 #include "runtime/base/alloc.h"
-#include "runtime/base/fs.h"
+#include "tests/support/files.h"
 #include "tests/support/test.h"
-
-static void put_file(const char *folder, const char *name, const char *text)
-{
-    AUTO(memory_release) char *path = xasprintf("%s/%s", folder, name);
-    AUTO(memory_release) char *parent = xstrndup(path, (size_t)(strrchr(path, '/') - path));
-    struct error err;
-
-    assert_ok(fs_make_folders(parent, 0700, &err));
-    assert_ok(fs_write(path, text, strlen(text), 0600, &err));
-}
 
 static void the_tightest_quota_counts(UNUSED void **state)
 {
