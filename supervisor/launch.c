@@ -9,6 +9,7 @@
 #include <stdnoreturn.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "runtime/base/alloc.h"
 
@@ -34,9 +35,21 @@ struct plan {
     const struct process_spec *spec;
     pid_t parent;
     int report_fd;
+    int lifeline[2];
     long fd_limit;
     char oom_score[16]; /* empty to keep ours */
 };
+
+static rlim_t first_fd_limit = RLIM_INFINITY;
+
+/* Before main, since the node raises its own limit, and a program that uses select needs it low. */
+__attribute__((constructor)) static void note_first_fd_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        first_fd_limit = limit.rlim_cur;
+}
 
 /*
  * From here to `become_child`, the code runs between fork and exec. Another thread may have held
@@ -59,6 +72,28 @@ static void set_oom_score(const char *score)
     if (fd >= 0) {
         UNUSED ssize_t written = write(fd, score, strlen(score));
     }
+}
+
+/*
+ * PR_SET_PDEATHSIG reaches the child alone; this reaches its group. When one end of a pipe closes,
+ * the kernel signals the owner of the other. We cannot know which a dying node closes first, so
+ * both are armed. The settings belong to the open file, and outlast the child's own copies.
+ */
+static int arm_lifeline(const int ends[2])
+{
+    for (int i = 0; i < 2; i++)
+        if (fcntl(ends[i], F_SETOWN, -getpid()) < 0 || fcntl(ends[i], F_SETSIG, SIGKILL) < 0 ||
+            fcntl(ends[i], F_SETFL, O_ASYNC) < 0)
+            return -1;
+    return 0;
+}
+
+static void restore_fd_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > first_fd_limit)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ first_fd_limit, limit.rlim_max });
 }
 
 /* -1 for "." and "..". */
@@ -142,7 +177,8 @@ static noreturn void become_child(struct plan *plan)
 {
     const struct process_spec *spec = plan->spec;
 
-    if (setpgid(0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+    if (setpgid(0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        arm_lifeline(plan->lifeline) < 0)
         give_up(plan, STEP_DETACH);
     /* The parent died before the kernel was told to watch it. */
     if (getppid() != plan->parent)
@@ -152,6 +188,7 @@ static noreturn void become_child(struct plan *plan)
         give_up(plan, STEP_DESCRIPTORS);
     if (spec->folder && chdir(spec->folder) < 0)
         give_up(plan, STEP_FOLDER);
+    restore_fd_limit();
     reset_signals();
     execve(spec->path, spec->argv, spec->envp ? spec->envp : environ);
     give_up(plan, STEP_EXEC);
@@ -181,7 +218,12 @@ int launch_start(const struct process_spec *spec, struct launch *out, struct err
 
     AUTO(fd_release) int read_end = ends[0];
     AUTO(fd_release) int write_end = ends[1];
-    struct plan plan = { spec, getpid(), write_end, sysconf(_SC_OPEN_MAX) };
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "create a pipe");
+
+    AUTO(fd_release) int near_end = ends[0];
+    AUTO(fd_release) int far_end = ends[1];
+    struct plan plan = { spec, getpid(), write_end, { near_end, far_end }, sysconf(_SC_OPEN_MAX) };
     if (spec->oom_score != PROCESS_KEEP_OOM_SCORE)
         snprintf(plan.oom_score, sizeof plan.oom_score, "%d", spec->oom_score);
 
@@ -190,7 +232,10 @@ int launch_start(const struct process_spec *spec, struct launch *out, struct err
         return error_errno(err, "create a process");
     /* Both sides do this, so the group exists whichever of them runs first. */
     setpgid(id, id);
-    *out = (struct launch){ id, fd_move(&read_end), xstrdup(spec->path),
+    *out = (struct launch){ id,
+                            fd_move(&read_end),
+                            { fd_move(&near_end), fd_move(&far_end) },
+                            xstrdup(spec->path),
                             spec->folder ? xstrdup(spec->folder) : NULL };
     return 0;
 }
@@ -214,6 +259,8 @@ int launch_check(const struct launch *launch, struct error *err)
 void launch_release(struct launch *launch)
 {
     fd_release(&launch->report_fd);
+    fd_release(&launch->lifeline[0]);
+    fd_release(&launch->lifeline[1]);
     memory_release(&launch->path);
     memory_release(&launch->folder);
 }

@@ -6,6 +6,7 @@
 struct launch {
     pid_t id; /* of the process, and of its group */
     int report_fd;
+    int lifeline[2]; /* the kernel kills the group when either end is closed */
     char *path, *folder;
 };
 
@@ -13,5 +14,5 @@ struct launch {
 int launch_start(const struct process_spec *spec, struct launch *out, struct error *err);
 /* Once the child has ended: fails, with the reason, if it never got as far as its program. */
 int launch_check(const struct launch *launch, struct error *err);
-/* Does nothing to the child. */
+/* Cuts the lifeline, which kills what is left of the group. */
 void launch_release(struct launch *launch);

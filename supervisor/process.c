@@ -54,12 +54,13 @@ static void signal_group(const struct process *process, int number)
 
 static struct process_exit describe_exit(const struct launch *launch, const siginfo_t *info)
 {
-    struct process_exit exit = { 0 };
+    struct process_exit exit = { .status = -1 };
     struct error err;
 
     if (launch_check(launch, &err) < 0) {
         snprintf(exit.text, sizeof exit.text, "could not start: %.180s", err.message);
     } else if (info->si_code == CLD_EXITED) {
+        exit.status = info->si_status;
         exit.succeeded = info->si_status == 0;
         snprintf(exit.text, sizeof exit.text, "exited with status %d", info->si_status);
     } else {

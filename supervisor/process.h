@@ -1,8 +1,9 @@
 /*
- * Child processes. Each leads its own process group, is killed by the kernel if the node dies, and
- * inherits no descriptor, blocked signal or ignored signal that its spec does not name. When it
- * ends, what is left of its group is killed. Spawn from the main thread only: the kernel ties a
- * child's life to the thread that made it.
+ * Child processes. Each leads its own process group, all of which the kernel kills if the node
+ * dies, and inherits no descriptor, blocked signal or ignored signal that its spec does not name.
+ * It gets the descriptor limit that the node was started with. When it ends, what is left of its
+ * group is killed. Spawn from the main thread only: the kernel ties a child's life to the thread
+ * that made it.
  */
 #pragma once
 
@@ -32,6 +33,7 @@ struct process_spec {
 
 struct process_exit {
     bool succeeded; /* exit status 0 */
+    int status;     /* -1 if it was killed or could not start */
     int signal;     /* that killed it, or 0 */
     char text[200]; /* "exited with status 3", "was killed by SIGKILL", "could not start: ..." */
 };

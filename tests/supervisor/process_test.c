@@ -6,14 +6,18 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/fs.h"
+#include "supervisor/launch.h"
 #include "tests/support/test.h"
 
 #define STRAY_FD 200
+#define FAMILY_SIZE 3
+#define GRANDCHILD_SCRIPT "trap '' TERM HUP IO; sleep 600 & echo $!; wait"
 
 struct fixture {
     struct loop *loop;
@@ -113,10 +117,10 @@ static void the_exit_says_how_the_child_ended(void **state)
         char *script;
         struct process_exit exit;
     } cases[] = {
-        { "exit 0", { true, 0, "exited with status 0" } },
-        { "exit 127", { false, 0, "exited with status 127" } },
-        { "kill -KILL $$", { false, SIGKILL, "was killed by SIGKILL" } },
-        { "kill -40 $$", { false, 40, "was killed by signal 40" } },
+        { "exit 0", { true, 0, 0, "exited with status 0" } },
+        { "exit 127", { false, 127, 0, "exited with status 127" } },
+        { "kill -KILL $$", { false, -1, SIGKILL, "was killed by SIGKILL" } },
+        { "kill -40 $$", { false, -1, 40, "was killed by signal 40" } },
     };
     struct fixture *f = *state;
 
@@ -124,6 +128,7 @@ static void the_exit_says_how_the_child_ended(void **state)
         start_shell(f, cases[i].script);
         assert_string_equal(await_exit(f), cases[i].exit.text);
         assert_int_equal(f->exit.succeeded, cases[i].exit.succeeded);
+        assert_int_equal(f->exit.status, cases[i].exit.status);
         assert_int_equal(f->exit.signal, cases[i].exit.signal);
     }
 }
@@ -144,6 +149,7 @@ static void a_child_that_cannot_start_says_why(void **state)
     start(f, spec);
     assert_contains(await_exit(f), "could not start: pass on its descriptors: Bad file");
     assert_false(f->exit.succeeded);
+    assert_int_equal(f->exit.status, -1);
 }
 
 static void the_child_gets_its_folder_variables_and_oom_score(void **state)
@@ -232,6 +238,57 @@ static void a_child_dies_with_its_parent_and_the_orphan_is_reaped(void **state)
     run_until(f->loop, is_gone(orphan));
 }
 
+static void whole_groups_die_with_a_parent_that_is_killed(void **state)
+{
+    struct fixture *f = *state;
+    long grandchildren[FAMILY_SIZE];
+
+    start(f, spec_for(f, (char *[]){ PROCESS_SELF, "grandparent", NULL }));
+    for (size_t i = 0; i < FAMILY_SIZE; i++) {
+        char *end;
+
+        grandchildren[i] = strtol(await_line(f), &end, 10);
+        buf_consume(&f->output, (size_t)(end + 1 - buf_text(&f->output)));
+        assert_false(is_gone(grandchildren[i]));
+    }
+    kill(process_id(f->process), SIGKILL);
+    for (size_t i = 0; i < FAMILY_SIZE; i++)
+        run_until(f->loop, is_gone(grandchildren[i]));
+}
+
+static void either_end_of_the_lifeline_kills_the_group_despite_a_sibling(void **state)
+{
+    struct fixture *f = *state;
+    struct error err;
+
+    for (size_t end = 0; end < 2; end++) {
+        char *argv[] = { "/bin/sh", "-c", GRANDCHILD_SCRIPT, NULL };
+        struct process_spec spec = spec_for(f, argv);
+        AUTO(launch_release) struct launch launch = { 0 };
+
+        buf_clear(&f->output);
+        assert_ok(launch_start(&spec, &launch, &err));
+        long grandchild = strtol(await_line(f), NULL, 10);
+        start_shell(f, "trap 'exit 5' TERM; echo; while :; do sleep 0.01; done");
+        await_line(f);
+
+        fd_release(&launch.lifeline[end]);
+        run_until(f->loop, is_gone(grandchild));
+        process_stop(f->process, HOUR_MS);
+        assert_string_equal(await_exit(f), "exited with status 5");
+    }
+}
+
+static void the_child_gets_the_descriptor_limit_that_we_started_with(void **state)
+{
+    struct fixture *f = *state;
+    AUTO(memory_release)
+    char *script = xasprintf("ulimit -Sn 300; exec /proc/%d/exe raised", (int)getpid());
+
+    start_shell(f, script);
+    assert_string_equal(await_line(f), "300\n");
+}
+
 static void stopping_lets_even_a_suspended_child_finish(void **state)
 {
     struct fixture *f = *state;
@@ -317,6 +374,26 @@ static void refuse_close_range(void)
     assert_int_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
 }
 
+/* Runs copies of a script with its descriptor limit raised, as a node does, until one ends. */
+static int play_node(char *script, size_t count)
+{
+    char *argv[] = { "/bin/sh", "-c", script, NULL };
+    struct rlimit limit;
+    void *state;
+
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = limit.rlim_max;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    set_up(&state);
+
+    struct process_spec spec = spec_for(state, argv);
+    spec.fds[1] = STDOUT_FILENO;
+    while (count-- > 0)
+        start(state, spec);
+    await_exit(state);
+    return tear_down(&state);
+}
+
 static int play(const char *part)
 {
     char *inspector[] = { PROCESS_SELF, "inspect", NULL };
@@ -326,6 +403,10 @@ static int play(const char *part)
 
     if (strcmp(part, "inspect") == 0)
         return inspect();
+    if (strcmp(part, "grandparent") == 0)
+        return play_node(GRANDCHILD_SCRIPT, FAMILY_SIZE);
+    if (strcmp(part, "raised") == 0)
+        return play_node("ulimit -Sn", 1);
     if (old_kernel)
         refuse_close_range();
     set_up(&state);
@@ -352,6 +433,9 @@ int main(int argc, char **argv)
         CASE(descriptors_are_closed_on_a_kernel_without_close_range),
         CASE(the_rest_of_the_group_goes_with_its_leader),
         CASE(a_child_dies_with_its_parent_and_the_orphan_is_reaped),
+        CASE(whole_groups_die_with_a_parent_that_is_killed),
+        CASE(either_end_of_the_lifeline_kills_the_group_despite_a_sibling),
+        CASE(the_child_gets_the_descriptor_limit_that_we_started_with),
         CASE(stopping_lets_even_a_suspended_child_finish),
         CASE(a_stubborn_child_is_killed_when_the_shortest_grace_ends),
         CASE(awaiting_reaps_without_the_loop_or_the_callback),
