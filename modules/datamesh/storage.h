@@ -15,7 +15,7 @@ void storage_free(struct storage *storage);
 /* NULL, or why tables cannot be stored now. */
 const char *storage_check(const struct storage *storage);
 
-/* A new, marked, empty file for a table. The caller frees its name. */
+/* A new, marked, empty file, which only `*out_fd` can write to. The caller frees its name. */
 int storage_create(struct storage *storage, const char *table, char **out_file, int *out_fd,
                    struct error *err);
 int storage_mark(struct storage *storage, const char *file, struct error *err);

@@ -1,6 +1,8 @@
 #include "modules/datamesh/tables.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
@@ -13,6 +15,7 @@
 
 #define LOG_MODULE "datamesh"
 #define TABLE_UID_BYTES 16
+#define COPY_STEP_BYTES 262144
 
 /* A change to one table. A removal is a draft without a file. */
 struct draft {
@@ -30,6 +33,7 @@ struct draft {
 
 struct sealing {
     int fd;
+    int content_fd; /* to be copied to `fd` first, or -1 */
     char *source, *folder;
     json_t *facts;
 };
@@ -87,8 +91,12 @@ static int plan_change(struct draft *draft, const struct docs *found, struct txn
         txn_create(txn, KIND_TABLE, draft->table, NULL, DOC_ARCHIVED, json_incref(draft->body));
         return 0;
     }
-    if (table_find(found, draft->table, &old, err) < 0 ||
-        (draft->file && table_check_free(found, draft->table, draft->replace, err) < 0))
+    if (table_find(found, draft->table, &old, err) < 0)
+        return -1;
+
+    bool is_rerun =
+        text_equal(json_get_text(old->body, "job_uid"), json_get_text(draft->body, "job_uid"));
+    if (draft->file && table_check_free(found, draft->table, draft->replace || is_rerun, err) < 0)
         return -1;
 
     draft->old_file = xstrdup(json_get_text_or(old->body, "file", ""));
@@ -131,10 +139,37 @@ static void look_up(struct draft *draft)
     store_query(node->store, &query, call_begin(&draft->call, node->loop, on_found, draft));
 }
 
+/* A copy, since whoever wrote the file may still change it. What they add meanwhile is left out. */
+static int copy_content(const struct sealing *sealing, struct error *err)
+{
+    AUTO(memory_release) char *bytes = xmalloc(COPY_STEP_BYTES);
+    struct stat status;
+
+    if (fstat(sealing->content_fd, &status) < 0 || lseek(sealing->content_fd, 0, SEEK_SET) < 0)
+        return error_errno(err, "read %s", sealing->source);
+    if (status.st_size > TABLE_MAX_BYTES)
+        return error_set(err, ERROR_LIMIT, "%s is larger than the %" PRId64 " GiB of a table",
+                         sealing->source, TABLE_MAX_BYTES >> 30);
+    for (off_t left = status.st_size; left > 0;) {
+        ssize_t count = fd_read_all(sealing->content_fd, bytes, (size_t)MIN(left, COPY_STEP_BYTES));
+
+        if (count < 0)
+            return error_errno(err, "read %s", sealing->source);
+        if (count == 0)
+            return error_set(err, ERROR_FAILED, "%s shrank while it was read", sealing->source);
+        if (fd_write_all(sealing->fd, bytes, (size_t)count) < 0)
+            return error_errno(err, "write to %s", sealing->folder);
+        left -= count;
+    }
+    return 0;
+}
+
 static int sealing_run(void *data, struct error *err)
 {
     struct sealing *sealing = data;
 
+    if (sealing->content_fd >= 0 && copy_content(sealing, err) < 0)
+        return -1;
     if (table_scan(sealing->fd, sealing->source, &sealing->facts, err) < 0)
         return -1;
     if (fsync(sealing->fd) < 0)
@@ -147,6 +182,7 @@ static void sealing_free(void *data)
     struct sealing *sealing = data;
 
     close(sealing->fd);
+    fd_release(&sealing->content_fd);
     json_decref(sealing->facts);
     free(sealing->source);
     free(sealing->folder);
@@ -167,7 +203,9 @@ static void on_sealed(void *arg, void *data, const struct error *err)
     look_up(draft);
 }
 
-static void publish(struct draft *draft, const struct publication *publication, struct reply *reply)
+/* Takes `content_fd`. */
+static void seal(struct draft *draft, int content_fd, const struct publication *publication,
+                 struct reply *reply)
 {
     static const struct work_type sealing_type = { sealing_run, sealing_free };
     struct node *node = draft->tables->node;
@@ -175,32 +213,65 @@ static void publish(struct draft *draft, const struct publication *publication, 
 
     draft->reply = reply;
     draft->replace = publication->replace;
-    draft->body =
-        json_pack("{ss ss sI ss*}", "uid", hex_random(TABLE_UID_BYTES).text, "file", draft->file,
-                  "added_ms", (json_int_t)clock_wall_ms(), "job", publication->job);
-    *sealing = (struct sealing){ fd_move(&draft->fd), xstrdup(publication->source),
+    draft->body = json_pack("{ss ss sI ss* ss*}", "uid", hex_random(TABLE_UID_BYTES).text, "file",
+                            draft->file, "added_ms", (json_int_t)clock_wall_ms(), "job",
+                            publication->job, "job_uid", publication->job_uid);
+    *sealing = (struct sealing){ fd_move(&draft->fd), content_fd, xstrdup(publication->source),
                                  xstrdup(node->paths->data) };
     draft->sealing = work_start(node->loop, &sealing_type, sealing, on_sealed, draft);
 }
 
-static int open_draft(struct datamesh_service *service, const char *table, struct draft **out,
-                      int *out_fd, struct error *err)
+static void publish(struct draft *draft, const struct publication *publication, struct reply *reply)
+{
+    seal(draft, -1, publication, reply);
+}
+
+static int create_draft(struct datamesh_service *service, const char *table, struct draft **out,
+                        struct error *err)
 {
     if (name_check("table name", table, err) < 0)
         return -1;
 
     struct draft *draft = draft_new(service, table);
-    int fd = -1;
-    if (storage_create(draft->tables->storage, table, &draft->file, &draft->fd, err) == 0 &&
-        (fd = fcntl(draft->fd, F_DUPFD_CLOEXEC, 0)) < 0)
-        error_errno(err, "open table %s", table);
+    if (storage_create(draft->tables->storage, table, &draft->file, &draft->fd, err) < 0) {
+        draft_free(draft);
+        return -1;
+    }
+    *out = draft;
+    return 0;
+}
+
+static int open_draft(struct datamesh_service *service, const char *table, struct draft **out,
+                      int *out_fd, struct error *err)
+{
+    struct draft *draft;
+
+    if (create_draft(service, table, &draft, err) < 0)
+        return -1;
+
+    int fd = fcntl(draft->fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0) {
+        error_errno(err, "open table %s", table);
         draft_free(draft);
         return -1;
     }
     *out = draft;
     *out_fd = fd;
     return 0;
+}
+
+static void adopt(struct datamesh_service *service, const char *table, int fd,
+                  const struct publication *publication, struct reply *reply)
+{
+    struct draft *draft;
+    struct error err;
+
+    if (create_draft(service, table, &draft, &err) < 0) {
+        close(fd);
+        reply_fail(reply, &err);
+        return;
+    }
+    seal(draft, fd, publication, reply);
 }
 
 static void remove_table(struct datamesh_service *service, const char *table, struct reply *reply)
@@ -216,6 +287,7 @@ void tables_init(struct tables *tables, struct node *node, struct storage *stora
     *tables = (struct tables){ .service = { .draft_open = open_draft,
                                             .draft_publish = publish,
                                             .draft_discard = draft_free,
+                                            .adopt = adopt,
                                             .remove = remove_table },
                                .node = node,
                                .storage = storage };

@@ -7,9 +7,10 @@
 struct draft;
 
 struct publication {
-    const char *source; /* how messages refer to the content */
-    const char *job;    /* that made it, or NULL */
-    bool replace;       /* an existing table takes the content and keeps its grants */
+    const char *source;  /* how messages refer to the content */
+    const char *job;     /* that made it, or NULL */
+    const char *job_uid; /* of that job, which may always replace a table that it made */
+    bool replace;        /* an existing table takes the content and keeps its grants */
 };
 
 struct datamesh_service {
@@ -20,6 +21,10 @@ struct datamesh_service {
     void (*draft_publish)(struct draft *draft, const struct publication *publication,
                           struct reply *reply);
     void (*draft_discard)(struct draft *draft);
+
+    /* As draft_publish, with a copy of the whole of a regular file. Takes `fd`. */
+    void (*adopt)(struct datamesh_service *datamesh, const char *table, int fd,
+                  const struct publication *publication, struct reply *reply);
 
     /* Removes a table and its grants. Whoever has its file open keeps reading it. */
     void (*remove)(struct datamesh_service *datamesh, const char *table, struct reply *reply);

@@ -80,6 +80,7 @@ def test_a_failed_get_leaves_the_old_file_alone(alice, tmp_path):
     target.chmod(0o600)
     alice.add("t", CUSTOMERS)
     [stored] = (alice.root / "var/storage/data").iterdir()
+    stored.chmod(0o600)
     stored.write_bytes(stored.read_bytes()[:20])
 
     alice.run("data", "get", "t", target, status=1)
