@@ -99,8 +99,8 @@ static char *first_missing(const char *path)
 
 int root_make_folders(const struct paths *paths, char **out_made, struct error *err)
 {
-    const char *const folders[] = { paths->run,  paths->certs,   paths->store,
-                                    paths->data, paths->pending, paths->task_logs };
+    const char *const folders[] = { paths->run,     paths->certs,     paths->store, paths->data,
+                                    paths->pending, paths->task_logs, paths->work };
 
     *out_made = first_missing(paths->var);
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++)

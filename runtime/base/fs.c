@@ -1,7 +1,6 @@
 #include "runtime/base/fs.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
@@ -123,19 +122,6 @@ int fs_sync_folder(const char *path, struct error *err)
     /* A folder that may be written but not read, or one on a file system without sync. */
     if ((fd < 0 || fsync(fd) < 0) && errno != EACCES && errno != EINVAL)
         return error_errno(err, "sync folder %s", path);
-    return 0;
-}
-
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
-                        UNUSED struct FTW *walk)
-{
-    return remove(path);
-}
-
-int fs_remove_tree(const char *path, struct error *err)
-{
-    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
-        return error_errno(err, "remove %s", path);
     return 0;
 }
 

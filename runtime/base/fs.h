@@ -22,7 +22,10 @@ int fs_write(const char *path, const void *bytes, size_t length, mode_t mode, st
 int fs_make_folders(const char *path, mode_t mode, struct error *err);
 /* Makes a folder's entries durable. */
 int fs_sync_folder(const char *path, struct error *err);
-/* Follows no symbolic link and stays on one file system. A missing path is no error. */
+/*
+ * Follows no symbolic link, and fails at a mount point. Neither depth nor the mode of a folder that
+ * we own stops it. A missing path is no error.
+ */
 int fs_remove_tree(const char *path, struct error *err);
 
 /* A file that appears under its name only when it is committed, even if the process is killed. */

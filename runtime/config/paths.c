@@ -51,6 +51,7 @@ int paths_resolve(const char *root, struct paths *out, struct error *err)
         .store = xasprintf("%s/var/store", top),
         .data = xasprintf("%s/var/storage/data", top),
         .pending = xasprintf("%s/var/storage/pending", top),
+        .work = xasprintf("%s/var/work", top),
         .logs = xasprintf("%s/var/logs", top),
         .log = xasprintf("%s/var/logs/sotto.log", top),
         .task_logs = xasprintf("%s/var/logs/tasks", top),
@@ -65,7 +66,7 @@ void paths_release(struct paths *paths)
 {
     char *all[] = { paths->root, paths->remembered, paths->certs,  paths->token, paths->store,
                     paths->data, paths->pending,    paths->logs,   paths->log,   paths->task_logs,
-                    paths->run,  paths->lock,       paths->socket, paths->var };
+                    paths->run,  paths->lock,       paths->socket, paths->var,   paths->work };
 
     for (size_t i = 0; i < ARRAY_SIZE(all); i++)
         free(all[i]);
@@ -88,6 +89,11 @@ int paths_read_token(const struct paths *paths, char **out, struct error *err)
                          paths->token, TOKEN_MIN_BYTES);
     *out = xstrndup(token, length);
     return 0;
+}
+
+char *paths_job_logs(const struct paths *paths, const char *job, const char *uid)
+{
+    return xasprintf("%s/%s.%.8s", paths->task_logs, job, uid);
 }
 
 /* No name holds a "+", so two tasks never share a file. */

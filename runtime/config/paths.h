@@ -9,6 +9,7 @@ struct paths {
     char *certs, *token;
     char *store;
     char *data, *pending; /* tables' files; a marker for each one that a commit may yet disown */
+    char *work;           /* a folder for each running replica of a host app */
     char *logs, *log, *task_logs;
     char *run, *lock, *socket;
 };
@@ -23,5 +24,7 @@ void paths_release(struct paths *paths);
 /* The API's token, without the line end that an editor may have added. The caller frees it. */
 int paths_read_token(const struct paths *paths, char **out, struct error *err);
 
+/* The folder of a job's logs, apart from an earlier job's of the same id. The caller frees it. */
+char *paths_job_logs(const struct paths *paths, const char *job, const char *uid);
 /* The log of one task at this party. The caller frees it. */
 char *paths_task_log(const struct paths *paths, const char *job, const char *alias);

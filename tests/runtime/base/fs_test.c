@@ -1,6 +1,7 @@
 #include "runtime/base/fs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -129,6 +130,40 @@ static void removing_a_tree_follows_no_link(UNUSED void **state)
     assert_file("outside/kept", "kept");
 }
 
+static void removing_a_tree_copes_with_any_depth(UNUSED void **state)
+{
+    AUTO(fd_release) int folder = open(".", O_RDONLY);
+    struct error err;
+
+    for (int depth = 0; depth < 3000; depth++) {
+        AUTO(fd_release) int parent = fd_move(&folder);
+
+        assert_int_equal(mkdirat(parent, "deep", 0700), 0);
+        folder = openat(parent, "deep", O_RDONLY);
+        assert_int_equal(symlinkat("..", folder, "link"), 0);
+    }
+    assert_ok(fs_remove_tree("deep", &err));
+    assert_int_equal(count_entries("."), 0);
+}
+
+static void removing_a_tree_copes_with_locked_folders(UNUSED void **state)
+{
+    const uid_t ordinary_user = 65534;
+    uid_t user = geteuid();
+    struct error err;
+
+    /* Modes do not stop root. */
+    assert_int_equal(chmod(".", 0777), 0);
+    assert_true(user != 0 || seteuid(ordinary_user) == 0);
+    assert_ok(fs_make_folders("a/b/c/d", 0700, &err));
+    assert_int_equal(chmod("a/b/c", 0400) | chmod("a/b", 0) | chmod("a", 0500), 0);
+
+    int result = fs_remove_tree("a", &err);
+    assert_int_equal(seteuid(user), 0);
+    assert_ok(result);
+    assert_int_equal(count_entries("."), 0);
+}
+
 static void reading_a_descriptor_stops_at_the_length_or_the_end(UNUSED void **state)
 {
     char bytes[8];
@@ -155,6 +190,8 @@ int main(void)
         CASE(a_failed_write_leaves_nothing_behind),
         CASE(folders_are_made_with_their_parents_or_not_at_all),
         CASE(removing_a_tree_follows_no_link),
+        CASE(removing_a_tree_copes_with_any_depth),
+        CASE(removing_a_tree_copes_with_locked_folders),
         CASE(reading_a_descriptor_stops_at_the_length_or_the_end),
     };
 
