@@ -114,12 +114,14 @@ static int check_scalar(const struct yaml_reader *reader, struct error *err)
 {
     const yaml_event_t *event = &reader->event;
     const char *tag = (const char *)event->data.scalar.tag;
+    bool may_be_any_text =
+        reader->is_lenient && event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
 
     if (tag && !text_equal(tag, YAML_STR_TAG) && !text_equal(tag, YAML_INT_TAG))
         return yaml_reader_fail(reader, err, "YAML tags are not supported");
     if (memchr(event->data.scalar.value, '\0', event->data.scalar.length))
         return yaml_reader_fail(reader, err, "the text holds a NUL character");
-    if (strstr((const char *)event->data.scalar.value, NO_BREAK_SPACE))
+    if (!may_be_any_text && strstr((const char *)event->data.scalar.value, NO_BREAK_SPACE))
         return yaml_reader_fail(reader, err, NO_BREAK_SPACE_ADVICE);
     return 0;
 }
@@ -129,7 +131,7 @@ int yaml_reader_next(struct yaml_reader *reader, struct error *err)
     yaml_event_delete(&reader->event);
     if (!yaml_parser_parse(&reader->parser, &reader->event))
         return explain_failure(reader, err);
-    if (reader->event.type == YAML_ALIAS_EVENT)
+    if (reader->event.type == YAML_ALIAS_EVENT && !reader->is_lenient)
         return yaml_reader_fail(reader, err, "YAML aliases are not supported; write the value out");
     return reader->event.type == YAML_SCALAR_EVENT ? check_scalar(reader, err) : 0;
 }
@@ -153,4 +155,10 @@ bool yaml_reader_is_blank(const struct yaml_reader *reader)
 
     return text && (!*text || (reader->event.data.scalar.plain_implicit &&
                                text_index(text, nulls, ARRAY_SIZE(nulls)) >= 0));
+}
+
+bool yaml_reader_key_lacks_colon(const struct yaml_reader *reader)
+{
+    /* The events are the same as for an empty value, so only the parser's state tells. */
+    return reader->parser.state == YAML_PARSE_FLOW_MAPPING_EMPTY_VALUE_STATE;
 }

@@ -1,6 +1,6 @@
 /*
- * libyaml's stream of events, with messages that a person can act on. It refuses aliases and
- * tags of the author's own, and its messages never quote the text.
+ * libyaml's stream of events, with messages that a person can act on. It refuses tags of the
+ * author's own and, unless it is lenient, aliases. Its messages never quote the text.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ struct yaml_reader {
     yaml_parser_t parser;
     const char *path;
     const struct buf *text;
+    bool is_lenient; /* may be set, to pass on aliases and any no-break space that is quoted */
 };
 
 /* Borrows both. The text is UTF-8, or UTF-16 with a byte order mark. The reader must not move. */
@@ -31,6 +32,8 @@ size_t yaml_reader_line(const struct yaml_reader *reader);
 const char *yaml_reader_scalar(const struct yaml_reader *reader);
 /* Whether the current event is a scalar that says nothing: empty, "~" or null. */
 bool yaml_reader_is_blank(const struct yaml_reader *reader);
+/* Whether the current event is a key with no colon after it, as b is in {a: 1, b}. */
+bool yaml_reader_key_lacks_colon(const struct yaml_reader *reader);
 
 /* An ERROR_INVALID that starts with the path and the line of the current event. */
 #define yaml_reader_fail(reader, err, ...)         \
