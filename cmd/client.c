@@ -83,13 +83,19 @@ static bool reply_is_file(const struct transfer *transfer)
     return transfer->sink && status == 200 && type && !text_starts_with(type, "application/json");
 }
 
+static int write_to(const struct client_file *file, const char *bytes, size_t length)
+{
+    return file->write ? file->write(file->arg, bytes, length)
+                       : fd_write_all(file->fd, bytes, length);
+}
+
 static size_t on_write(char *bytes, UNUSED size_t one, size_t length, void *arg)
 {
     struct transfer *transfer = arg;
 
     if (!reply_is_file(transfer)) {
         buf_append(&transfer->reply, bytes, length);
-    } else if (fd_write_all(transfer->sink->fd, bytes, length) < 0) {
+    } else if (write_to(transfer->sink, bytes, length) < 0) {
         error_errno(transfer->err, "write %s", transfer->sink->name);
         transfer->file_failed = true;
         return 0;
@@ -160,7 +166,7 @@ static int read_reply(struct transfer *transfer, json_t **out, struct error *err
 
     client->curl->easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &status);
     if (status == 401)
-        return error_set(err, ERROR_REFUSED,
+        return error_set(err, ERROR_FAILED,
                          "the node refused the token in %s; it reads that file "
                          "only when it starts",
                          client->paths->token);
@@ -170,8 +176,10 @@ static int read_reply(struct transfer *transfer, json_t **out, struct error *err
                          "the node answered with HTTP status %ld; is it an older release?", status);
 
     json_t *outcome = json_object_get(envelope, "status");
+    enum error_code code = error_code_parse(json_get_text(outcome, "reason"));
     if (json_get_int(outcome, "code") != 0)
-        return error_set(err, ERROR_FAILED, "%s", json_get_text_or(outcome, "message", "failed"));
+        return error_set(err, code == ERROR_INVALID ? ERROR_REFUSED : code, "%s",
+                         json_get_text_or(outcome, "message", "failed"));
     if (out)
         *out = json_incref(json_object_get(envelope, "data"));
     return 0;

@@ -1,6 +1,8 @@
 /*
  * Calls the node's API through the socket in its root. Every call takes `params`, which may be
- * NULL; `out` may be NULL too. A node that is not running gives ERROR_UNAVAILABLE.
+ * NULL; `out` may be NULL too. A node that is not running gives ERROR_UNAVAILABLE. A call that the
+ * node fails gives the node's own code, but ERROR_REFUSED for ERROR_INVALID, which to a command
+ * means wrong usage.
  */
 #pragma once
 
@@ -27,6 +29,9 @@ int client_list(struct client *client, const char *path, json_t *params, json_t 
 struct client_file {
     int fd;
     const char *name; /* for messages */
+    /* If set, it takes a download in place of `fd`. It fails with -1 and errno. */
+    int (*write)(void *arg, const char *bytes, size_t length);
+    void *arg;
 };
 int client_upload(struct client *client, const char *path, json_t *params, struct client_file file,
                   json_t **out, struct error *err);

@@ -50,7 +50,11 @@ extern const struct command peer_invite_command, peer_join_command, peer_ls_comm
 extern const struct command data_add_command, data_get_command, data_ls_command, data_show_command;
 extern const struct command data_rm_command;
 extern const struct command data_grant_command, data_grants_command, data_revoke_command;
-extern const struct command job_ls_command, job_show_command, job_logs_command;
+extern const struct command node_ls_command, node_rm_command;
+extern const struct command app_add_command, app_ls_command, app_show_command, app_rm_command;
+extern const struct command job_submit_command, job_ls_command, job_show_command;
+extern const struct command job_watch_command, job_logs_command;
 extern const struct command job_approve_command, job_reject_command, job_stop_command;
-extern const struct command job_cancel_command;
+extern const struct command job_suspend_command, job_restart_command, job_cancel_command;
+extern const struct command job_rm_command;
 extern const struct command psi_command, demo_command, engine_command;

@@ -66,6 +66,9 @@ static void print_granted(const json_t *grant)
         buf_printf(&terms, ", until %s", timestamp_seconds(json_get_int(grant, "expires_ms")).text);
     print_line(stdout, "%s: %s may run %s on %s.", json_get_text(grant, "grant"),
                json_get_text(grant, "to"), json_get_text(grant, "app"), buf_text(&terms));
+    if (json_get_text(grant, "via"))
+        print_line(stdout, "%s was introduced by %s, on whose word this node takes its key.",
+                   json_get_text(grant, "to"), json_get_text(grant, "via"));
 }
 
 static int run_grant(struct args *args, struct error *err)

@@ -1,33 +1,22 @@
+/* What a party's owner may decide about a job, or ask of it. */
 #include "runtime/resource/job.h"
 #include "cmd/args.h"
+#include "cmd/interrupt.h"
+#include "cmd/job_follow.h"
 #include "cmd/job_view.h"
 #include "cmd/print.h"
 #include "runtime/base/clock.h"
 
-static int run_ls(struct args *args, struct error *err)
-{
-    static const struct column columns[] = {
-        { "JOB", "job_id" },         { "STATE", "state" },     { "INITIATOR", "initiator" },
-        { "CREATED", "created_ms" }, { "PARTIES", "parties" }, { NULL }
-    };
-    AUTO(json_release) json_t *jobs = NULL;
+#define CONFIRMATION_WAIT_MS (5 * SECOND_MS)
 
-    if (client_list(args->client, "/sotto/v1/job/list", NULL, &jobs, err) < 0)
-        return -1;
-    print_items(args, jobs, columns, "No jobs yet.");
-    return 0;
-}
-
-const struct command job_ls_command = {
-    .name = "job ls",
-    .summary = "List the jobs, our own and our peers'",
-    .options = (const struct option[]){ OPTION_JSON, { NULL } },
-    .calls_node = true,
-    .run = run_ls,
+struct request {
+    const char *verb, *path;
+    const char *state; /* that it leads to; NULL if it may be any */
+    bool removes;
 };
 
 /* Calls a route about the job that the operand names. Takes `params`. */
-static int call_for_job(const struct args *args, const char *path, json_t *params, json_t **out,
+static int call_for_job(const struct args *args, const char *path, json_t *params,
                         struct error *err)
 {
     if (name_check("job id", args_operand(args, 0), err) < 0) {
@@ -36,104 +25,12 @@ static int call_for_job(const struct args *args, const char *path, json_t *param
     }
     json_set_text(params, "job_id", args_operand(args, 0));
     json_set_text(params, "reason", args_text(args, "reason"));
-    return client_call(args->client, path, params, out, err);
+    return client_call(args->client, path, params, NULL, err);
 }
 
-static void print_party(const json_t *party)
+static int decide(const struct args *args, const char *result, const char *done, struct error *err)
 {
-    const char *domain = json_get_text(party, "domain_id");
-
-    JSON_FOREACH(input, json_object_get(party, "inputs")) {
-        AUTO(buf_release) struct buf columns = { 0 };
-
-        json_append_joined(&columns, json_object_get(input, "columns"));
-        print_line(stdout, "  %s reads %s (%s)", domain, json_get_text(input, "table"),
-                   columns.length ? buf_text(&columns) : "all columns");
-    }
-    JSON_FOREACH(output, json_object_get(party, "outputs"))
-        print_line(stdout, "  %s gets the result, as %s", domain, json_get_text(output, "table"));
-}
-
-static void print_task(const json_t *task, const json_t *status)
-{
-    json_t *progress = json_object_get(status, "progress"), *value;
-    const char *name;
-
-    print_line(stdout, "%-12s %s, app %s: %s", "Task", json_get_text(task, "alias"),
-               json_get_text(task, "app_image"), json_get_text(status, "phase"));
-    JSON_FOREACH(party, json_object_get(task, "parties"))
-        print_party(party);
-    print_line(stdout, "  config: %s", json_get_text(task, "task_input_config"));
-    if (progress)
-        print_line(stdout, "  here: %d%%, %s", (int)json_get_int(progress, "percent"),
-                   json_get_text_or(progress, "step", ""));
-    json_object_foreach(json_object_get(status, "summary"), name, value)
-        print_line(stdout, "  %s: %s", name, format_count(json_integer_value(value)).text);
-}
-
-static void print_job(const json_t *view)
-{
-    static const struct column fields[] = { { "Job", "job_id" },
-                                            { "Initiator", "initiator" },
-                                            { "Created", "created_ms" },
-                                            { "Ended", "ended_ms" },
-                                            { NULL } };
-    static const struct column consent_fields[] = { { "Allowed by", "basis" }, { NULL } };
-    AUTO(buf_release) struct buf text = { 0 };
-
-    print_fields(view, fields);
-    job_view_append_outcome(&text, view);
-    print_line(stdout, "%-12s %s", "State", buf_text(&text));
-    print_fields(json_object_get(view, "here"), consent_fields);
-    JSON_FOREACH(wait, json_object_get(view, "waits")) {
-        buf_clear(&text);
-        job_view_append_wait(&text, wait);
-        print_line(stdout, "%-12s It %s, since %s and until %s", "Waiting", buf_text(&text),
-                   timestamp_seconds(json_get_int(wait, "since_ms")).text,
-                   timestamp_seconds(json_get_int(wait, "until_ms")).text);
-    }
-    JSON_FOREACH(task, job_tasks(view))
-        print_task(task, json_array_get(json_object_get(view, "tasks"), task_index));
-}
-
-static int run_show(struct args *args, struct error *err)
-{
-    AUTO(json_release) json_t *view = NULL;
-
-    if (call_for_job(args, "/sotto/v1/job/show", json_object(), &view, err) < 0)
-        return -1;
-    if (args_has(args, "json"))
-        print_json(view);
-    else
-        print_job(view);
-    return 0;
-}
-
-static int run_logs(struct args *args, struct error *err)
-{
-    AUTO(json_release) json_t *view = NULL;
-
-    if (call_for_job(args, "/sotto/v1/job/show", json_object(), &view, err) < 0)
-        return -1;
-
-    size_t printed = 0;
-    JSON_FOREACH(task, json_object_get(view, "tasks")) {
-        json_t *params = json_pack("{ss sO}", "job_id", args_operand(args, 0), "task",
-                                   json_object_get(task, "alias"));
-
-        if (client_download(args->client, "/sotto/v1/job/log", params,
-                            (struct client_file){ STDOUT_FILENO, "to stdout" }, err) == 0)
-            printed++;
-        else if (work_state_of(task) == WORK_SUCCEEDED || err->code == ERROR_UNAVAILABLE)
-            return -1;
-    }
-    return printed ? 0 : -1;
-}
-
-static int order(struct args *args, const char *path, json_t *params, const char *done,
-                 struct error *err)
-{
-    if (call_for_job(args, path, params, NULL, err) < 0)
+    if (call_for_job(args, "/api/v1/job/approve", json_pack("{ss}", "result", result), err) < 0)
         return -1;
     print_line(stdout, "%s job %s.", done, args_operand(args, 0));
     return 0;
@@ -141,29 +38,145 @@ static int order(struct args *args, const char *path, json_t *params, const char
 
 static int run_approve(struct args *args, struct error *err)
 {
-    return order(args, "/api/v1/job/approve", json_pack("{ss}", "result", "APPROVE_RESULT_ACCEPT"),
-                 "Approved", err);
+    return decide(args, "APPROVE_RESULT_ACCEPT", "Approved", err);
 }
 
 static int run_reject(struct args *args, struct error *err)
 {
-    return order(args, "/api/v1/job/approve", json_pack("{ss}", "result", "APPROVE_RESULT_REJECT"),
-                 "Rejected", err);
+    return decide(args, "APPROVE_RESULT_REJECT", "Rejected", err);
+}
+
+static bool is_unconfirmed(const json_t *view)
+{
+    json_t *request = json_object_get(view, "request");
+
+    return request && !json_is_null(request);
+}
+
+static const char *authority_of(const json_t *view)
+{
+    JSON_FOREACH(wait, json_object_get(view, "waits"))
+        if (text_equal(json_get_text(wait, "for"), "confirmation"))
+            return json_get_text(wait, "party");
+    return json_get_text(view, "initiator");
+}
+
+/* Makes the request and waits for its effect. `*view` is left NULL if the job is gone. */
+static int ask(const struct args *args, const struct request *request, int64_t deadline_ms,
+               json_t **view, struct error *err)
+{
+    const char *id = args_operand(args, 0);
+
+    interrupt_catch();
+    if (call_for_job(args, request->path, json_object(), err) < 0)
+        return -1;
+    do {
+        if (job_poll(args->client, id, deadline_ms, view, err) == 0)
+            continue;
+        json_release(view);
+        if (request->removes && err->code == ERROR_NOT_FOUND)
+            return 0;
+        return error_prefix(err, "asked to %s job %s, but could not see it done", request->verb,
+                            id);
+    } while ((request->removes || is_unconfirmed(*view)) && follow_goes_on(deadline_ms));
+    return 0;
+}
+
+static int ask_and_tell(const struct args *args, const struct request *request, struct error *err)
+{
+    const char *id = args_operand(args, 0);
+    AUTO(json_release) json_t *view = NULL;
+    AUTO(buf_release) struct buf outcome = { 0 };
+    int64_t deadline_ms;
+
+    if (follow_deadline(args, CONFIRMATION_WAIT_MS, &deadline_ms, err) < 0 ||
+        ask(args, request, deadline_ms, &view, err) < 0)
+        return -1;
+
+    const char *state = json_get_text(view, "state");
+    job_view_append_outcome(&outcome, view);
+    if (!view)
+        print_line(stdout, "Removed job %s.", id);
+    else if (is_unconfirmed(view))
+        print_line(stdout,
+                   "Asked to %s job %s; %s has not confirmed yet, and will be told when the link "
+                   "is back.",
+                   request->verb, id, authority_of(view));
+    else if (request->removes)
+        print_line(stdout, "Asked to remove job %s; it is %s, and not gone yet.", id, state);
+    else if (!request->state || text_equal(state, request->state))
+        print_line(stdout, "Job %s is %s.", id, request->state ? state : buf_text(&outcome));
+    else if (job_has_ended(view))
+        print_line(stdout, "Job %s had already ended: %s.", id, buf_text(&outcome));
+    else
+        return error_set(err, ERROR_FAILED, "could not %s job %s: it is %s", request->verb, id,
+                         buf_text(&outcome));
+    return 0;
 }
 
 static int run_stop(struct args *args, struct error *err)
 {
-    return order(args, "/api/v1/job/stop", json_object(), "Asked to stop", err);
+    return ask_and_tell(args, &(struct request){ "stop", "/api/v1/job/stop", "Failed" }, err);
+}
+
+static int run_suspend(struct args *args, struct error *err)
+{
+    return ask_and_tell(args, &(struct request){ "suspend", "/api/v1/job/suspend", "Suspended" },
+                        err);
 }
 
 static int run_cancel(struct args *args, struct error *err)
 {
-    return order(args, "/api/v1/job/cancel", json_object(), "Asked to cancel", err);
+    return ask_and_tell(args, &(struct request){ "cancel", "/api/v1/job/cancel", "Cancelled" },
+                        err);
 }
 
-static const struct option json_option[] = { OPTION_JSON, { NULL } };
-static const struct option reason_option[] = {
-    { "reason", "TEXT", "why; the other parties see it" },
+static int run_rm(struct args *args, struct error *err)
+{
+    return ask_and_tell(args, &(struct request){ "remove", "/api/v1/job/delete", .removes = true },
+                        err);
+}
+
+static int run_restart(struct args *args, struct error *err)
+{
+    static const struct request restart = { "restart", "/api/v1/job/restart" };
+    const char *id = args_operand(args, 0);
+    AUTO(json_release) json_t *asked = NULL;
+    AUTO(json_release) json_t *last = NULL;
+    int64_t deadline_ms;
+
+    if (!args_has(args, "wait"))
+        return ask_and_tell(args, &restart, err);
+    /* Until the restart is confirmed, the job still shows how its last attempt ended. */
+    if (follow_deadline(args, 0, &deadline_ms, err) < 0 ||
+        ask(args, &restart, MIN(deadline_ms, clock_monotonic_ms() + SECOND_MS), &asked, err) < 0)
+        return -1;
+    if (is_unconfirmed(asked))
+        print_line(stderr, "Waiting for %s to confirm the restart.", authority_of(asked));
+    while (is_unconfirmed(asked) && follow_goes_on(deadline_ms))
+        if (job_poll(args->client, id, deadline_ms, &asked, err) < 0)
+            return error_prefix(err, "follow job %s", id);
+    if (is_unconfirmed(asked))
+        return error_set(err, ERROR_FAILED,
+                         "%s: %s has not confirmed the restart of job %s yet; the request stands",
+                         interrupt_came() ? "interrupted" : "timed out", authority_of(asked), id);
+    if (job_follow(args, id, deadline_ms, NULL, &last, err) < 0)
+        return -1;
+    return job_check_success(last, err);
+}
+
+/* clang-format off */
+#define OPTION_REASON { "reason", "TEXT", "why; the other parties see it" }
+#define OPTION_TIMEOUT { "timeout", "DURATION", "how long to wait for the confirmation (5s)" }
+/* clang-format on */
+
+static const struct option reject_options[] = { OPTION_REASON, { NULL } };
+static const struct option request_options[] = { OPTION_REASON, OPTION_TIMEOUT, { NULL } };
+static const struct option rm_options[] = { OPTION_TIMEOUT, { NULL } };
+static const struct option restart_options[] = {
+    OPTION_REASON,
+    { "wait", NULL, "follow the job to its end, and exit 0 only if it succeeds" },
+    { "timeout", "DURATION", "how long to wait (5s for the confirmation; with --wait, no limit)" },
     { NULL },
 };
 
@@ -172,9 +185,10 @@ static const struct option reason_option[] = {
         "job " #verb, "JOB", 1, 1, its_summary, its_options, run_##verb, .calls_node = true \
     }
 
-JOB_COMMAND(show, json_option, "Show what a job asks for, its state and what it waits for");
-JOB_COMMAND(logs, NULL, "Print what a job's engines logged on this node");
 JOB_COMMAND(approve, NULL, "Let a peer's job that awaits approval run, this once");
-JOB_COMMAND(reject, reason_option, "Refuse a peer's job that awaits approval");
-JOB_COMMAND(stop, reason_option, "End a job at every party, as Failed");
-JOB_COMMAND(cancel, reason_option, "End a job at every party, as Cancelled");
+JOB_COMMAND(reject, reject_options, "Refuse a peer's job that awaits approval");
+JOB_COMMAND(stop, request_options, "End a job at every party, as Failed");
+JOB_COMMAND(suspend, request_options, "Halt a job at every party, until it is restarted");
+JOB_COMMAND(restart, restart_options, "Run a failed or suspended job's unfinished tasks again");
+JOB_COMMAND(cancel, request_options, "End a job at every party, as Cancelled");
+JOB_COMMAND(rm, rm_options, "Remove a job");

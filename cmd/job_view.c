@@ -1,130 +1,90 @@
 #include "cmd/job_view.h"
 
-#include <string.h>
-
-#include "cmd/interrupt.h"
-#include "cmd/print.h"
 #include "runtime/base/clock.h"
-#include "runtime/resource/job.h"
+#include "runtime/base/text.h"
+#include "runtime/resource/cause.h"
 
-/* Also how long an interrupt may go unnoticed. */
-#define POLL_MS 250
-/* A wait that is over sooner is not worth a line. */
-#define WAIT_SHOWN_AFTER_MS 500
-
-struct display {
-    bool is_terminal;
-    bool line_open; /* on a terminal, the percentage is redrawn in place */
-    struct buf shown;
+static const struct wording {
+    const char *kind;
+    const char *before, *after; /* the party's name */
+} wordings[] = {
+    { "delivery", "has not reached ", " yet" },
+    { "approval", "awaits approval by ", "" },
+    { "room", "waits for room at ", "" },
+    { "retry", "has released its reservations, to try again for room at ", "" },
+    { "run", "waits for the engines at ", " to finish" },
+    { "link", "waits for the link to ", "" },
+    { "machine", "waits for the link to ", "'s machine" },
+    { "restart", "was suspended by ", " and awaits `sotto job restart`" },
+    { "confirmation", "waits for ", " to confirm our request" },
 };
+
+static const struct wording *wording_of(const char *kind)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(wordings); i++)
+        if (text_equal(kind, wordings[i].kind))
+            return &wordings[i];
+    return NULL;
+}
 
 void job_view_append_wait(struct buf *out, const json_t *wait)
 {
-    const char *what = json_get_text(wait, "for"), *party = json_get_text(wait, "party");
+    const char *kind = json_get_text_or(wait, "for", "something");
+    const char *party = json_get_text_or(wait, "party", "a party");
+    const struct wording *wording = wording_of(kind);
 
-    if (text_equal(what, "approval"))
-        buf_printf(out, "awaits approval by %s", party);
-    else if (text_equal(what, "delivery"))
-        buf_printf(out, "has not reached %s yet", party);
-    else if (text_equal(what, "room"))
-        buf_printf(out, "waits for room at %s", party);
+    if (wording)
+        buf_printf(out, "%s%s%s", wording->before, party, wording->after);
     else
-        buf_printf(out, "waits for the link to %s", party);
+        buf_printf(out, "waits for %s at %s", kind, party);
+    if (json_get_text(wait, "machine"))
+        buf_printf(out, " %s", json_get_text(wait, "machine"));
+    if (json_get_text(wait, "task"))
+        buf_printf(out, " (task %s)", json_get_text(wait, "task"));
+}
+
+void job_view_append_timed_wait(struct buf *out, const json_t *wait)
+{
+    int64_t until_ms = json_get_int(wait, "until_ms");
+
+    job_view_append_wait(out, wait);
+    buf_printf(out, ", since %s", timestamp_seconds(json_get_int(wait, "since_ms")).text);
+    if (until_ms)
+        buf_printf(out, " and until %s", timestamp_seconds(until_ms).text);
+    else
+        buf_append_text(out, " and with no deadline");
+}
+
+json_t *job_view_task(const json_t *view, const char *alias)
+{
+    JSON_FOREACH(task, json_object_get(view, "tasks"))
+        if (text_equal(json_get_text(task, "alias"), alias))
+            return task;
+    return NULL;
 }
 
 void job_view_append_outcome(struct buf *out, const json_t *view)
 {
     json_t *failure = json_object_get(view, "failure");
+    json_t *task = job_view_task(view, json_get_text(failure, "task"));
     const char *text = json_get_text(json_object_get(view, "here"), "text");
 
-    JSON_FOREACH(task, json_object_get(view, "tasks"))
-        if (cause_of(task) == cause_of(failure) && json_get_text(task, "text"))
-            text = json_get_text(task, "text");
-    buf_append_text(out, json_get_text_or(view, "description", ""));
+    if (text_equal(json_get_text(task, "cause"), json_get_text(failure, "cause")))
+        text = json_get_text_or(task, "text", text);
+    buf_append_text(out,
+                    json_get_text_or(view, "description", json_get_text_or(view, "state", "")));
     if (text)
         buf_printf(out, ": %s", text);
 }
 
-static void close_line(struct display *display)
+void job_view_append_phase(struct buf *out, const json_t *task)
 {
-    if (display->line_open)
-        fputs("\r\033[K", stderr);
-    display->line_open = false;
-}
+    json_t *failure = json_object_get(task, "failure");
+    const char *cause = json_get_text(failure, "cause");
 
-static void show_once(struct display *display, struct buf *text)
-{
-    if (text_equal(buf_text(&display->shown), buf_text(text)))
-        return;
-    close_line(display);
-    print_line(stderr, "%s", buf_text(text));
-    buf_clear(&display->shown);
-    buf_append(&display->shown, buf_data(text), text->length);
-}
-
-static bool show_wait(struct display *display, const json_t *view)
-{
-    AUTO(buf_release) struct buf text = { 0 };
-    json_t *wait = json_array_get(json_object_get(view, "waits"), 0);
-    bool is_approval = text_equal(json_get_text(wait, "for"), "approval");
-
-    if (!wait ||
-        (!is_approval && clock_wall_ms() - json_get_int(wait, "since_ms") < WAIT_SHOWN_AFTER_MS))
-        return false;
-    buf_append_text(&text, "The job ");
-    job_view_append_wait(&text, wait);
-    if (is_approval)
-        buf_printf(&text, ", who can run `sotto job approve %s` or grant the table",
-                   json_get_text(view, "job_id"));
-    buf_append_text(&text, ".");
-    show_once(display, &text);
-    return true;
-}
-
-static void show_progress(struct display *display, const json_t *view)
-{
-    AUTO(buf_release) struct buf text = { 0 };
-    json_t *progress =
-        json_object_get(json_array_get(json_object_get(view, "tasks"), 0), "progress");
-    const char *step = json_get_text(progress, "step");
-    int percent = (int)json_get_int(progress, "percent");
-
-    if (!step)
-        return;
-    if (display->is_terminal) {
-        text_append_printable(&text, step, strlen(step));
-        fprintf(stderr, "\r\033[K%3d%% %s", percent, buf_text(&text));
-        display->line_open = true;
-    } else {
-        buf_printf(&text, "%3d%% %s", percent / 10 * 10, step);
-        show_once(display, &text);
-    }
-}
-
-static void display_release(struct display *display)
-{
-    close_line(display);
-    buf_release(&display->shown);
-}
-
-int job_follow(struct client *client, const char *id, int64_t timeout_ms, json_t **out,
-               struct error *err)
-{
-    AUTO(display_release) struct display display = { .is_terminal = isatty(STDERR_FILENO) };
-    AUTO(json_release) json_t *view = NULL;
-    int64_t deadline_ms = timeout_ms ? clock_monotonic_ms() + timeout_ms : INT64_MAX;
-
-    do {
-        json_t *params = json_pack("{ss sI sI}", "job_id", id, "after_revision",
-                                   (json_int_t)json_get_int(view, "revision"), "wait_ms",
-                                   (json_int_t)MIN(deadline_ms - clock_monotonic_ms(), POLL_MS));
-
-        json_release(&view);
-        if (client_call(client, "/sotto/v1/job/show", params, &view, err) < 0)
-            return error_prefix(err, "follow job %s", id);
-        if (!show_wait(&display, view))
-            show_progress(&display, view);
-    } while (!job_has_ended(view) && !interrupt_came() && clock_monotonic_ms() < deadline_ms);
-    *out = MOVE(view);
-    return 0;
+    buf_append_text(out, json_get_text_or(task, "phase", "waiting"));
+    if (json_get_text(failure, "party"))
+        buf_printf(out, " at %s", json_get_text(failure, "party"));
+    if (cause)
+        buf_printf(out, ": %s (%s)", cause_describe(cause_parse(cause)), cause);
 }

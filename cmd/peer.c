@@ -5,6 +5,7 @@
 #include "cmd/args.h"
 #include "cmd/client.h"
 #include "cmd/print.h"
+#include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fs.h"
 #include "runtime/resource/invitation.h"
@@ -18,14 +19,15 @@ static int run_invite(struct args *args, struct error *err)
     AUTO(json_release) json_t *made = NULL;
     struct address parsed;
     int64_t valid_ms = 0;
+    bool is_lite = args_has(args, "lite");
 
     if (name_check_domain(guest, err) < 0 || args_duration(args, "expires", &valid_ms, err) < 0)
         return -1;
     if (address && address_parse_remote(address, &parsed, err) < 0)
         return error_prefix(err, "--address");
     if (client_call(args->client, "/sotto/v1/peer/invite",
-                    json_pack("{ss ss* sI}", "domain", guest, "address", address, "valid_ms",
-                              (json_int_t)valid_ms),
+                    json_pack("{ss ss* sI so*}", "domain", guest, "address", address, "valid_ms",
+                              (json_int_t)valid_ms, "lite", is_lite ? json_true() : NULL),
                     &made, err) < 0)
         return -1;
 
@@ -33,9 +35,12 @@ static int run_invite(struct args *args, struct error *err)
         print_line(stderr,
                    "Warning: the address %s is a guess. If %s cannot reach it, use --address.",
                    json_get_text(made, "address"), guest);
-    print_line(stderr,
-               "Give this line to %s alone, for `sotto peer join`. It works once, until %s.", guest,
-               timestamp_seconds(json_get_int(made, "expires_ms")).text);
+
+    AUTO(memory_release)
+    char *use = is_lite ? xasprintf("start --mode lite --domain %s --join LINE", guest)
+                        : xstrdup("peer join");
+    print_line(stderr, "Give this line to %s alone, for `sotto %s`. It works once, until %s.",
+               guest, use, timestamp_seconds(json_get_int(made, "expires_ms")).text);
     puts(json_get_text(made, "invitation"));
     return 0;
 }
@@ -48,6 +53,7 @@ const struct command peer_invite_command = {
     .summary = "Print an invitation for a domain that can reach this node",
     .options =
         (const struct option[]){
+            { "lite", NULL, "invite a machine to be a lite of this master, and not a partner" },
             { "address", "HOST:PORT",
               "where the guest reaches this node (its --advertise address)" },
             { "expires", "DURATION", "how long the invitation lasts, up to 90d (24h)" },
@@ -97,6 +103,11 @@ static int run_join(struct args *args, struct error *err)
         return -1;
     print_line(stdout, "Paired with %s at %s; the link is up in both directions.",
                invitation.inviter, json_get_text(peer, "address"));
+    if (json_get_bool(peer, "is_master"))
+        print_line(stdout,
+                   "%s is a master: the domains that it introduces become peers too. `sotto peer "
+                   "rm DOMAIN` declines one.",
+                   invitation.inviter);
     return 0;
 }
 
@@ -118,6 +129,8 @@ const struct command peer_join_command = {
 void peers_print(const struct args *args, const json_t *peers)
 {
     static const struct column columns[] = { { "PEER", "domain" },
+                                             { "ROLE", "role" },
+                                             { "VIA", "via" },
                                              { "LINK", "state" },
                                              { "ADDRESS", "address", "(it dials us)" },
                                              { "FINGERPRINT", "fingerprint" },

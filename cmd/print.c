@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cmd/args.h"
+#include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 
@@ -14,11 +15,12 @@
 void print_line(FILE *to, const char *format, ...)
 {
     AUTO(buf_release) struct buf line = { 0 };
-    char text[4096];
+    AUTO(memory_release) char *text = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = xstrdup(format);
     va_end(arguments);
     text_append_printable(&line, text, strlen(text));
     fprintf(to, "%s\n", buf_text(&line));
@@ -28,6 +30,17 @@ void print_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
     putchar('\n');
+}
+
+void print_json_line(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+    putchar('\n');
+}
+
+int print_flush(struct error *err)
+{
+    return fflush(stdout) != 0 || ferror(stdout) ? error_errno(err, "write to stdout") : 0;
 }
 
 struct short_text format_count(int64_t count)
@@ -73,6 +86,8 @@ static void append_cell(struct buf *out, const json_t *item, const struct column
         buf_append_text(&raw, timestamp_seconds(json_integer_value(value)).text);
     else if (json_is_integer(value))
         buf_printf(&raw, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    else if (json_is_boolean(value))
+        buf_append_text(&raw, json_is_true(value) ? "yes" : "no");
     else if (json_array_size(value))
         append_list(&raw, value, list_max);
     else

@@ -7,6 +7,9 @@
 
 void print_line(FILE *to, const char *format, ...) PRINTF(2, 3);
 void print_json(const json_t *value);
+void print_json_line(const json_t *value);
+/* Sends stdout on its way, and fails if it cannot be written. */
+int print_flush(struct error *err);
 
 struct short_text {
     char text[40];

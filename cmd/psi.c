@@ -5,6 +5,7 @@
 #include "cmd/job_view.h"
 #include "cmd/output.h"
 #include "cmd/print.h"
+#include "cmd/psi_progress.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/secret.h"
@@ -125,7 +126,7 @@ static int run(struct args *args, struct error *err)
         return -1;
     print_line(stderr, "Job %s: %s here against %s at %s", id, args_text(args, "data"),
                args_text(args, "peer-data"), args_text(args, "peer"));
-    if (job_follow(args->client, id, timeout_ms, &view, err) < 0)
+    if (psi_follow(args->client, id, timeout_ms, &view, err) < 0)
         return -1;
     if (job_state_of(view) != JOB_SUCCEEDED)
         return explain_unfinished(args->client, view, err);

@@ -1,7 +1,17 @@
 #include "cmd/args.h"
 #include "cmd/client.h"
+#include "cmd/node.h"
 #include "cmd/peer.h"
 #include "cmd/print.h"
+
+static void print_capacity(const json_t *capacity)
+{
+    AUTO(json_release) json_t *words = capacity_in_words(capacity);
+
+    print_line(stdout, "%-12s %s in use", "CPU", json_get_text(words, "cpu"));
+    print_line(stdout, "%-12s %s in use", "Memory", json_get_text(words, "memory"));
+    print_line(stdout, "%-12s %s in use", "Replicas", json_get_text(words, "replicas"));
+}
 
 static void print_overview(const json_t *status)
 {
@@ -22,10 +32,8 @@ static void print_overview(const json_t *status)
                    (int)json_get_int(controllers, "restarts"));
     else
         print_line(stdout, "%-12s in-process", "Controllers");
-    if (capacity)
-        print_line(stdout, "%-12s %d of %d in use", "Replicas",
-                   (int)json_get_int(capacity, "replicas_used"),
-                   (int)json_get_int(capacity, "replicas"));
+    if (json_is_object(capacity))
+        print_capacity(capacity);
 }
 
 static int run(struct args *args, struct error *err)

@@ -1,0 +1,146 @@
+#include "cmd/job_print.h"
+
+#include <inttypes.h>
+
+#include "cmd/job_view.h"
+#include "cmd/print.h"
+
+/* Adds `member` to the group of those that `words` describe. */
+static void group_add(json_t *groups, struct buf *words, json_t *member)
+{
+    if (!json_object_get(groups, buf_text(words)))
+        json_object_set_new(groups, buf_text(words), json_array());
+    json_array_append(json_object_get(groups, buf_text(words)), member);
+}
+
+/* Appends the member between two texts, unless it is missing or empty. */
+static void append_member(struct buf *out, const char *before, const json_t *object,
+                          const char *key, const char *after)
+{
+    const char *text = json_get_text_or(object, key, "");
+
+    if (*text)
+        buf_printf(out, "%s%s%s", before, text, after);
+}
+
+/* Parties that are asked for the same share a line. */
+static void print_demands(FILE *to, const json_t *parties)
+{
+    AUTO(json_release) json_t *groups = json_object();
+    const char *demand;
+    json_t *domains;
+
+    JSON_FOREACH(party, parties) {
+        AUTO(buf_release) struct buf words = { 0 };
+        json_t *resources = json_object_get(party, "resources");
+
+        append_member(&words, " as ", party, "role", "");
+        if (json_get_int(party, "replicas") > 1)
+            buf_printf(&words, ", %" PRId64 " replicas", json_get_int(party, "replicas"));
+        append_member(&words, ", cpu ", resources, "cpu", "");
+        append_member(&words, ", memory ", resources, "memory", "");
+        group_add(groups, &words, json_object_get(party, "domain_id"));
+    }
+    json_object_foreach(groups, demand, domains) {
+        AUTO(buf_release) struct buf names = { 0 };
+
+        json_append_joined(&names, domains);
+        print_line(to, "  runs at %s%s", buf_text(&names), demand);
+    }
+}
+
+static void print_tables(FILE *to, const json_t *party)
+{
+    const char *domain = json_get_text(party, "domain_id");
+
+    JSON_FOREACH(input, json_object_get(party, "inputs")) {
+        AUTO(buf_release) struct buf columns = { 0 };
+
+        json_append_joined(&columns, json_object_get(input, "columns"));
+        print_line(to, "  %s reads %s (%s)", domain, json_get_text(input, "table"),
+                   columns.length ? buf_text(&columns) : "all columns");
+    }
+    JSON_FOREACH(output, json_object_get(party, "outputs"))
+        print_line(to, "  %s gets the result, as %s", domain, json_get_text(output, "table"));
+}
+
+static int64_t index_at(const json_t *replicas, size_t position)
+{
+    return json_get_int(json_array_get(replicas, position), "index");
+}
+
+/* "0-3, 5" */
+static void append_indexes(struct buf *out, const json_t *replicas)
+{
+    size_t count = json_array_size(replicas);
+
+    for (size_t first = 0, last = 0; first < count; first = ++last) {
+        while (last + 1 < count && index_at(replicas, last + 1) == index_at(replicas, last) + 1)
+            last++;
+        buf_printf(out, "%s%" PRId64, first ? ", " : "", index_at(replicas, first));
+        if (last > first)
+            buf_printf(out, "-%" PRId64, index_at(replicas, last));
+    }
+}
+
+/* Replicas that differ only in their index share a line. */
+static void print_replicas(FILE *to, const json_t *replicas)
+{
+    AUTO(json_release) json_t *groups = json_object();
+    const char *description;
+    json_t *alike;
+
+    JSON_FOREACH(replica, replicas) {
+        AUTO(buf_release) struct buf words = { 0 };
+
+        append_member(&words, " at ", replica, "domain", "");
+        append_member(&words, " as ", replica, "role", "");
+        if (!json_equal(json_object_get(replica, "machine"), json_object_get(replica, "domain")))
+            append_member(&words, " on ", replica, "machine", "");
+        append_member(&words, ": ", replica, "state", "");
+        append_member(&words, " (", replica, "cause", ")");
+        append_member(&words, ": ", replica, "text", "");
+        group_add(groups, &words, replica);
+    }
+    json_object_foreach(groups, description, alike) {
+        AUTO(buf_release) struct buf indexes = { 0 };
+
+        append_indexes(&indexes, alike);
+        print_line(to, "  replica%s %s%s", json_array_size(alike) == 1 ? "" : "s",
+                   buf_text(&indexes), description);
+    }
+}
+
+static void print_work(FILE *to, const json_t *status)
+{
+    json_t *progress = json_object_get(status, "progress"), *value;
+    const char *name;
+
+    print_replicas(to, json_object_get(status, "replicas"));
+    if (progress)
+        print_line(to, "  here: %d%%, %s", (int)json_get_int(progress, "percent"),
+                   json_get_text_or(progress, "step", ""));
+    json_object_foreach(json_object_get(status, "summary"), name, value)
+        print_line(to, "  %s: %s", name, format_count(json_integer_value(value)).text);
+}
+
+void job_print_task(FILE *to, const json_t *task, const json_t *status)
+{
+    AUTO(buf_release) struct buf phase = { 0 };
+    AUTO(buf_release) struct buf dependencies = { 0 };
+    const char *config = json_get_text_or(task, "task_input_config", "");
+
+    job_view_append_phase(&phase, status);
+    print_line(to, "%-12s %s, app %s%s: %s", "Task", json_get_text(task, "alias"),
+               json_get_text(task, "app_image"),
+               json_get_bool(task, "tolerable") ? ", tolerable" : "", buf_text(&phase));
+    json_append_joined(&dependencies, json_object_get(task, "dependencies"));
+    if (dependencies.length)
+        print_line(to, "  after %s", buf_text(&dependencies));
+    print_demands(to, json_object_get(task, "parties"));
+    JSON_FOREACH(party, json_object_get(task, "parties"))
+        print_tables(to, party);
+    if (*config)
+        print_line(to, "  config: %s", config);
+    print_work(to, status);
+}

@@ -1,0 +1,63 @@
+#include "cmd/args.h"
+#include "cmd/job_follow.h"
+#include "cmd/job_print.h"
+#include "cmd/job_view.h"
+#include "cmd/print.h"
+#include "runtime/base/text.h"
+
+static void print_job(const json_t *view)
+{
+    static const struct column fields[] = { { "Job", "job_id" },
+                                            { "Initiator", "initiator" },
+                                            { "Parties", "parties" },
+                                            { "Created", "created_ms" },
+                                            { "Started", "started_ms" },
+                                            { "Ended", "ended_ms" },
+                                            { NULL } };
+    static const struct column consent_fields[] = { { "Allowed by", "basis" }, { NULL } };
+    AUTO(buf_release) struct buf text = { 0 };
+
+    print_fields(view, fields);
+    if (json_get_int(view, "attempt") > 1)
+        print_line(stdout, "%-12s %d", "Attempt", (int)json_get_int(view, "attempt"));
+    job_view_append_outcome(&text, view);
+    print_line(stdout, "%-12s %s", "State", buf_text(&text));
+    print_fields(json_object_get(view, "here"), consent_fields);
+    if (json_get_text(view, "request"))
+        print_line(stdout, "%-12s %s, not confirmed yet", "Our request",
+                   json_get_text(view, "request"));
+    JSON_FOREACH(wait, json_object_get(view, "waits")) {
+        buf_clear(&text);
+        job_view_append_timed_wait(&text, wait);
+        print_line(stdout, "%-12s It %s", "Waiting", buf_text(&text));
+    }
+    JSON_FOREACH(task, json_object_get(json_object_get(view, "spec"), "tasks")) {
+        putchar('\n');
+        job_print_task(stdout, task, job_view_task(view, json_get_text(task, "alias")));
+    }
+}
+
+static int run(struct args *args, struct error *err)
+{
+    AUTO(json_release) json_t *view = NULL;
+
+    if (name_check("job id", args_operand(args, 0), err) < 0 ||
+        job_poll(args->client, args_operand(args, 0), 0, &view, err) < 0)
+        return -1;
+    if (args_has(args, "json"))
+        print_json(view);
+    else
+        print_job(view);
+    return 0;
+}
+
+const struct command job_show_command = {
+    .name = "job show",
+    .operands = "JOB",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Show what a job asks for, its state and what it waits for",
+    .options = (const struct option[]){ OPTION_JSON, { NULL } },
+    .calls_node = true,
+    .run = run,
+};
