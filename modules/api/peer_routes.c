@@ -1,13 +1,15 @@
+#include "modules/api/peer_removal.h"
 #include "modules/api/routes.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
 #include "runtime/resource/invitation.h"
 #include "runtime/resource/kinds.h"
+#include "runtime/resource/peer.h"
 #include "runtime/service/gateway.h"
 #include "runtime/service/peers.h"
 #include "runtime/tls/identity.h"
 
-#define INVITATIONS_MAX 1000
+#define INVITATIONS_MAX (2 * PEER_MAX_LITE_MACHINES)
 #define INVITATION_DEFAULT_MS DAY_MS
 #define INVITATION_MAX_MS (90 * DAY_MS)
 
@@ -31,19 +33,47 @@ static int choose_address(const struct api_request *request, struct address *out
     return 0;
 }
 
+static int check_guest(const struct node *node, const char *guest, bool as_lite, struct error *err)
+{
+    const struct docs *live = store_live(node->store);
+    enum peer_role role = peer_role_of(live, guest);
+
+    if (node->config->mode == MODE_LITE)
+        return error_set(
+            err, ERROR_REFUSED,
+            "a lite invites nobody: its master pairs with partners, and introduces them");
+    if (as_lite && node->config->mode != MODE_MASTER)
+        return error_set(err, ERROR_REFUSED,
+                         "only a master enrols lites, and this node's mode is %s",
+                         mode_name(node->config->mode));
+    if (text_equal(guest, node->config->domain))
+        return error_set(err, ERROR_INVALID, "%s is this node's own domain", guest);
+    if (role == (as_lite ? PEER_PARTNER : PEER_LITE))
+        return error_set(err, ERROR_EXISTS,
+                         "%s is a %s of this node; to make it a %s, run `sotto peer rm %s` first",
+                         guest, peer_role_name(role),
+                         peer_role_name(as_lite ? PEER_LITE : PEER_PARTNER), guest);
+    if (as_lite && peer_count(live, PEER_LITE) >= PEER_MAX_LITE_MACHINES)
+        return error_set(
+            err, ERROR_LIMIT,
+            "this master has %d lite machines, which is the most; remove one with `sotto node rm`",
+            PEER_MAX_LITE_MACHINES);
+    return 0;
+}
+
 int route_peer_invite(struct api_request *request, struct error *err)
 {
     const struct node *node = request->node;
     const char *guest = json_get_text(request->params, "domain");
     int64_t valid_ms = json_get_int(request->params, "valid_ms");
-    struct invitation invitation = { .secret = hex_random(INVITATION_SECRET_BYTES) };
+    struct invitation invitation = { .secret = hex_random(INVITATION_SECRET_BYTES),
+                                     .for_lite = json_get_bool(request->params, "lite") };
     bool guessed;
 
     if (name_check_domain(guest, err) < 0 ||
+        check_guest(node, guest, invitation.for_lite, err) < 0 ||
         choose_address(request, &invitation.address, &guessed, err) < 0)
         return -1;
-    if (text_equal(guest, node->config->domain))
-        return error_set(err, ERROR_INVALID, "%s is this node's own domain", guest);
     if (valid_ms < 0 || valid_ms > INVITATION_MAX_MS)
         return error_set(err, ERROR_INVALID, "an invitation lasts at most 90 days");
     if (docs_of_kind(store_live(node->store), KIND_INVITATION)->count >= INVITATIONS_MAX)
@@ -59,13 +89,13 @@ int route_peer_invite(struct api_request *request, struct error *err)
     json_int_t expires_ms = clock_wall_ms() + (valid_ms ? valid_ms : INVITATION_DEFAULT_MS);
     struct txn txn = { 0 };
     txn_create(&txn, KIND_INVITATION, invitation_id(invitation.secret.text).text, NULL, DOC_LIVE,
-               json_pack("{ss ss sI}", "guest", guest, "role", INVITATION_ROLE_PARTNER,
+               json_pack("{ss ss sI}", "guest", guest, "role", invitation_role(&invitation),
                          "expires_ms", expires_ms));
     api_commit(request, &txn,
                json_pack("{ss ss sb sI}", "invitation", line, "address",
                          address_format(&invitation.address).text, "address_guessed", guessed,
                          "expires_ms", expires_ms),
-               "invited %s", guest);
+               "invited %s as a %s", guest, invitation_role(&invitation));
     return 0;
 }
 
@@ -77,19 +107,41 @@ int route_peer_join(struct api_request *request, UNUSED struct error *err)
     return 0;
 }
 
+bool peer_is_idle(const struct node *node, const char *id)
+{
+    const struct docs *live = store_live(node->store);
+
+    return peer_role_of(live, id) == PEER_INTRODUCED &&
+           (!docs_get(live, KIND_ROUTE, id) ||
+            text_equal(peers_link_problem(node->peers, id), PEER_LINK_IDLE));
+}
+
+static json_t *describe(const struct node *node, const struct doc *peer)
+{
+    static const char *const shown[] = { "via", "address", "fingerprint", NULL };
+    const struct docs *live = store_live(node->store);
+    const char *problem = peers_link_problem(node->peers, peer->id);
+    bool idle = peer_is_idle(node, peer->id);
+    json_t *item = json_pack("{ss ss sb ss so*}", "domain", peer->id, "role",
+                             peer_role_name(peer_role_of(live, peer->id)), "is_master",
+                             peer_is_master(live, peer->id), "state",
+                             idle       ? "idle"
+                             : *problem ? "down"
+                                        : "up",
+                             "reason", *problem && !idle ? json_text(problem) : NULL);
+
+    json_copy_fields(item, peer->body, shown);
+    return item;
+}
+
 json_t *peers_describe(const struct node *node)
 {
+    const struct docs *live = store_live(node->store);
     json_t *peers = json_array();
 
-    DOCS_FOREACH(peer, docs_of_kind(store_live(node->store), KIND_PEER)) {
-        const char *problem = peers_link_problem(node->peers, peer->id);
-
-        json_array_append_new(peers, json_pack("{ss ss so* ss* ss}", "domain", peer->id, "state",
-                                               *problem ? "down" : "up", "reason",
-                                               *problem ? json_text(problem) : NULL, "address",
-                                               json_get_text(peer->body, "address"), "fingerprint",
-                                               json_get_text(peer->body, "fingerprint")));
-    }
+    DOCS_FOREACH(peer, docs_of_kind(live, KIND_PEER))
+        if (peer_role_of(live, peer->id) != PEER_ROLE_COUNT && !peer_id_is_worker(peer->id))
+            json_array_append_new(peers, describe(node, peer));
     return peers;
 }
 
@@ -99,23 +151,16 @@ int route_peer_list(struct api_request *request, UNUSED struct error *err)
     return 0;
 }
 
-/* Its unused invitations go too, or it could walk straight back in. */
 int route_peer_remove(struct api_request *request, struct error *err)
 {
     const struct docs *live = store_live(request->node->store);
     struct txn txn = { 0 };
     const char *domain;
 
-    if (api_name(request->params, "domain", &domain, err) < 0)
+    if (api_name(request->params, "domain", &domain, err) < 0 ||
+        removal_of_domain(live, domain, &txn, err) < 0)
         return -1;
-    DOCS_FOREACH(invitation, docs_of_kind(live, KIND_INVITATION))
-        if (text_equal(json_get_text(invitation->body, "guest"), domain) &&
-            !json_get_int(invitation->body, "used_ms"))
-            txn_delete(&txn, invitation);
-    if (docs_get(live, KIND_PEER, domain))
-        txn_delete(&txn, docs_get(live, KIND_PEER, domain));
-    if (txn_is_empty(&txn))
-        return error_set(err, ERROR_NOT_FOUND, "%s is neither a peer nor invited", domain);
-    api_commit(request, &txn, NULL, "removed %s and its invitations", domain);
+    api_commit(request, &txn, NULL, "%s %s and its invitations",
+               peer_role_of(live, domain) == PEER_INTRODUCED ? "declined" : "removed", domain);
     return 0;
 }

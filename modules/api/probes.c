@@ -1,7 +1,9 @@
 #include "modules/api/probes.h"
 
+#include "modules/api/routes.h"
 #include "runtime/module/manager.h"
 #include "runtime/resource/kinds.h"
+#include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
 static void respond_ready(struct node *node, struct http_request *request)
@@ -17,6 +19,8 @@ static void respond_ready(struct node *node, struct http_request *request)
             buf_printf(&text, "not ready: %s is %s%s%s\n", json_get_text(module, "name"), state,
                        reason ? ": " : "", reason ? reason : "");
     }
+    if (manager_hold_reason(node->manager))
+        buf_printf(&text, "not ready: %s\n", manager_hold_reason(node->manager));
     http_respond_text(request, text.length ? 503 : 200, text.length ? buf_text(&text) : "ok\n");
 }
 
@@ -52,9 +56,11 @@ void metrics_handle(void *arg, struct http_request *request)
     buf_printf(&out, "sotto_controllers_restarts_total %u\n", node->controllers.restarts);
     begin_metric(&out, "sotto_jobs_open", "gauge", "Jobs that have not finished on this node.");
     buf_printf(&out, "sotto_jobs_open %zu\n", docs_of_kind(live, KIND_JOB)->count);
-    begin_metric(&out, "sotto_link_up", "gauge", "1 while the link to a peer is up.");
+    begin_metric(&out, "sotto_link_up", "gauge",
+                 "1 while the link to a peer is up. Idle links are left out.");
     DOCS_FOREACH(peer, docs_of_kind(live, KIND_PEER))
-        buf_printf(&out, "sotto_link_up{peer=\"%s\"} %d\n", peer->id,
-                   peers_link_is_up(node->peers, peer->id));
+        if (peer_role_of(live, peer->id) != PEER_ROLE_COUNT && !peer_is_idle(node, peer->id))
+            buf_printf(&out, "sotto_link_up{peer=\"%s\"} %d\n", peer->id,
+                       peers_link_is_up(node->peers, peer->id));
     http_respond(request, 200, "text/plain; version=0.0.4", buf_data(&out), out.length);
 }

@@ -12,6 +12,10 @@ api_step_fn route_health, route_status;
 
 api_step_fn route_peer_invite, route_peer_join, route_peer_list, route_peer_remove;
 json_t *peers_describe(const struct node *node);
+/* Whether it is an introduced peer to which we need no link now, or ever. */
+bool peer_is_idle(const struct node *node, const char *id);
+
+api_step_fn route_node_list, route_node_remove;
 
 api_gather_fn gather_table, gather_tables;
 api_step_fn route_data_list, route_data_show, route_data_remove, route_data_download;

@@ -1,17 +1,50 @@
 #include "modules/domainroute/routes.h"
 
 #include "runtime/resource/kinds.h"
+#include "runtime/resource/peer.h"
+#include "runtime/service/peers.h"
 
 #define LOG_MODULE "domainroute"
 
-void route_decide(struct round *round, const char *problem)
+static bool needs_route(const struct round *round, enum mode mode)
+{
+    enum peer_role role = peer_role_of(round->live, round->key);
+
+    if (role != PEER_INTRODUCED)
+        return role != PEER_ROLE_COUNT;
+    return mode != MODE_MASTER && !peer_is_master(round->live, round->key) &&
+           !peer_id_is_worker(peer_own_id(round->live, round->domain));
+}
+
+static void note_pairing(struct round *round, const char *fingerprint)
+{
+    const char *id = round->key;
+    enum peer_role role = peer_role_of(round->live, id);
+    struct domain_name domain = peer_domain(id);
+
+    if (peer_id_is_worker(id))
+        round_note(round, LOG_LEVEL_WARN, TAGS(.peer = id),
+                   "enrolled as a worker, since %s has a home already; it runs only replicas that "
+                   "touch no table. If it is to replace a lost home, run `sotto peer rm %s` and "
+                   "enrol it again",
+                   domain.text, domain.text);
+    else if (role == PEER_MASTER)
+        round_note(round, LOG_LEVEL_INFO, TAGS(.peer = id),
+                   "enrolled with this master as the machine %s; key fingerprint %s",
+                   peer_own_id(round->live, round->domain), fingerprint);
+    else if (role != PEER_INTRODUCED)
+        round_note(round, LOG_LEVEL_INFO, TAGS(.peer = id), "%s; key fingerprint %s",
+                   role == PEER_LITE ? "enrolled" : "paired", fingerprint);
+}
+
+void route_decide(struct round *round, enum mode mode, const char *problem)
 {
     const char *domain = round->key;
     json_t *peer = docs_body(round->live, KIND_PEER, domain);
     const struct doc *route = docs_get(round->live, KIND_ROUTE, domain);
     json_t *before = route ? route->body : NULL;
 
-    if (!peer) {
+    if (!needs_route(round, mode)) {
         if (route) {
             txn_delete(&round->txn, route);
             round_note(round, LOG_LEVEL_INFO, TAGS(.peer = domain), "removed");
@@ -30,10 +63,11 @@ void route_decide(struct round *round, const char *problem)
                          json_get_text(peer, "address"), "up", up, "ever_up", ever_up, "since_ms",
                          since_ms));
     if (is_new)
-        round_note(round, LOG_LEVEL_INFO, TAGS(.peer = domain), "paired; key fingerprint %s",
-                   fingerprint);
+        note_pairing(round, fingerprint);
     else if (changed && up)
         round_note(round, LOG_LEVEL_INFO, TAGS(.peer = domain), "link is up");
+    else if (changed && text_equal(problem, PEER_LINK_IDLE))
+        round_note(round, LOG_LEVEL_INFO, TAGS(.peer = domain), "link is idle");
     else if (changed)
         round_note(round, LOG_LEVEL_WARN, TAGS(.peer = domain), "link is down: %s", problem);
 }

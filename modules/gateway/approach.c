@@ -28,6 +28,11 @@ void approach_cancel(struct approach *approach)
     free(approach);
 }
 
+bool approach_has_greeted(const struct approach *approach)
+{
+    return approach && !approach->greeting;
+}
+
 static void finish(struct approach *approach, const json_t *answer, const struct error *err)
 {
     struct carrier *carrier = err ? NULL : MOVE(approach->carrier);

@@ -17,5 +17,7 @@ struct approach;
 struct approach *approach_start(struct node *node, const struct address *address,
                                 const char *fingerprint, json_t *greeting, approach_done_fn *done,
                                 void *arg);
+/* Whether the other side may have our greeting by now. Accepts NULL. */
+bool approach_has_greeted(const struct approach *approach);
 /* Accepts NULL. */
 void approach_cancel(struct approach *approach);

@@ -15,7 +15,8 @@
 struct visitor {
     TAILQ_ENTRY(visitor) link;
     struct door *door;
-    struct address_text from;
+    struct address from;
+    struct peer_id id; /* what its greeting and its keys make it, before any check */
     struct carrier *carrier;
     json_t *greeting;
     struct timer deadline;
@@ -59,37 +60,61 @@ static void log_refusal(const struct visitor *visitor, enum refusal refusal)
         refusal != REFUSAL_BUSY && door->refusals_in_minute++ < REFUSALS_LOGGED_PER_MINUTE;
     log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, TAGS(),
               "refused %s, which claims to be \"%.63s\" with the key fingerprint %s: %s",
-              visitor->from.text, claimed ? claimed : "",
+              address_format(&visitor->from).text, claimed ? claimed : "",
               carrier_keys(visitor->carrier)->domain.text, refusal_name(refusal));
 }
 
 static void answer_and_close(struct visitor *visitor, enum refusal refusal)
 {
-    if (refusal != REFUSAL_NONE)
+    json_t *answer = answer_new(refusal);
+
+    if (refusal == REFUSAL_NONE) {
+        json_set_text(answer, "mode", mode_name(visitor->door->node->config->mode));
+        json_set_text(answer, "id", visitor->id.text);
+    } else {
         log_refusal(visitor, refusal);
-    carrier_send_greeting(visitor->carrier, answer_new(refusal));
+    }
+    carrier_send_greeting(visitor->carrier, answer);
     visitor_free(visitor);
 }
 
+static enum refusal admit_guest(struct visitor *visitor);
+
+/* A conflict may be another machine of its domain. The visitor's deadline bounds the retries. */
 static void on_redeemed(void *arg, UNUSED json_t *result, const struct error *err)
 {
     struct visitor *visitor = arg;
 
-    if (err && err->code != ERROR_CONFLICT)
+    if (err && err->code == ERROR_CONFLICT) {
+        enum refusal refusal = admit_guest(visitor);
+
+        if (refusal != REFUSAL_NONE)
+            answer_and_close(visitor, refusal);
+        return;
+    }
+    if (err)
         log_error(TAGS(), "redeem an invitation: %s", err->message);
     answer_and_close(visitor, err ? REFUSAL_BUSY : REFUSAL_NONE);
+}
+
+static void identify(struct visitor *visitor)
+{
+    visitor->id = pairing_identify(store_live(visitor->door->node->store),
+                                   json_get_text(visitor->greeting, "domain"),
+                                   carrier_keys(visitor->carrier));
 }
 
 static enum refusal admit_guest(struct visitor *visitor)
 {
     struct node *node = visitor->door->node;
     const struct docs *live = store_live(node->store);
-    const char *key = carrier_keys(visitor->carrier)->domain.text;
+    const struct fingerprints *keys = carrier_keys(visitor->carrier);
     struct txn txn = { 0 };
-    enum refusal refusal = pairing_redeem(live, visitor->greeting, key, clock_wall_ms(), &txn);
+    enum refusal refusal = pairing_redeem(live, visitor->greeting, keys, clock_wall_ms(), &txn);
 
-    if (refusal == REFUSAL_INVITATION_USED && pairing_is_repeat(live, visitor->greeting, key) &&
-        !peers_link_is_up(node->peers, json_get_text(visitor->greeting, "domain")))
+    identify(visitor);
+    if (refusal == REFUSAL_INVITATION_USED && pairing_is_repeat(live, visitor->greeting, keys) &&
+        !peers_link_is_up(node->peers, visitor->id.text))
         refusal = REFUSAL_NONE;
     if (refusal == REFUSAL_NONE)
         store_commit(node->store, &txn,
@@ -97,21 +122,36 @@ static enum refusal admit_guest(struct visitor *visitor)
     return refusal;
 }
 
-/* The name in the greeting only says which pinned key to compare with. */
+/* Each of a link's channels brings the address, so a commit that fails needs no retry. */
+static void note_address(const struct visitor *visitor)
+{
+    struct node *node = visitor->door->node;
+    struct txn txn = { 0 };
+
+    pairing_note_address(store_live(node->store), visitor->id.text, visitor->greeting,
+                         &visitor->from, &txn);
+    store_commit(node->store, &txn, NULL);
+}
+
+/* The name in the greeting only says which pinned keys to compare with. */
 static enum refusal admit_peer(struct visitor *visitor)
 {
-    const char *domain = json_get_text(visitor->greeting, "domain");
-    const char *key = carrier_keys(visitor->carrier)->domain.text;
-    struct link *link = map_get(visitor->door->links, domain);
+    struct node *node = visitor->door->node;
+    const struct fingerprints *keys = carrier_keys(visitor->carrier);
 
-    if (!peer_has_key(store_live(visitor->door->node->store), domain, key))
+    identify(visitor);
+    if (!pairing_knows(store_live(node->store), visitor->id.text, keys))
         return REFUSAL_UNPAIRED;
-    if (!link || !text_equal(link_fingerprint(link), key))
+
+    struct link *link = map_get(visitor->door->links, visitor->id.text);
+    if (!link || !text_equal(link_fingerprint(link), keys->domain.text))
         return REFUSAL_BUSY; /* domainroute has not made its route yet */
 
     enum refusal refusal = link_admit(link, visitor->carrier, visitor->greeting);
     if (refusal == REFUSAL_NONE) {
         visitor->carrier = NULL;
+        if (node->config->mode == MODE_MASTER)
+            note_address(visitor);
         visitor_free(visitor);
     }
     return refusal;
@@ -121,7 +161,7 @@ static void on_close(void *arg, const struct error *err)
 {
     struct visitor *visitor = arg;
 
-    log_debug(TAGS(), "dropped %s: %s", visitor->from.text, err->message);
+    log_debug(TAGS(), "dropped %s: %s", address_format(&visitor->from).text, err->message);
     visitor_free(visitor);
 }
 
@@ -154,7 +194,7 @@ static void on_accept(void *arg, int fd, const struct address *from)
     /* A real peer is through in two round trips, so the oldest visitor is the least likely one. */
     if (door->count == DOOR_MAX_VISITORS)
         visitor_free(TAILQ_FIRST(&door->visitors));
-    *visitor = (struct visitor){ .door = door, .from = address_format(from) };
+    *visitor = (struct visitor){ .door = door, .from = *from };
     TAILQ_INSERT_TAIL(&door->visitors, visitor, link);
     door->count++;
     timer_init(&visitor->deadline, door->node->loop, visitor_free, visitor);

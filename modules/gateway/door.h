@@ -11,7 +11,7 @@
 
 struct door;
 
-/* Borrows `links`, a map from domain to struct link. */
+/* Borrows `links`, a map from a peer's id to struct link. */
 struct door *door_new(struct node *node, const struct map *links);
 void door_free(struct door *door);
 bool door_is_open(const struct door *door);

@@ -3,6 +3,7 @@
 #include "runtime/base/alloc.h"
 #include "runtime/base/list.h"
 #include "runtime/base/text.h"
+#include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
 #define MESSAGE_PATH "/sotto/message"
@@ -149,7 +150,7 @@ void exchange_send(struct exchanges *exchanges, struct h2_session *session, cons
     static const struct h2_stream_events events = {
         .on_response = on_status, .on_data = on_data, .on_end = on_answer_end, .on_close = on_close
     };
-    AUTO(memory_release) char *authority = xasprintf("interconn.%s.svc", peer);
+    AUTO(memory_release) char *authority = xasprintf("interconn.%s.svc", peer_domain(peer).text);
     struct h2_stream *stream;
     struct error err;
 

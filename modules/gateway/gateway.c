@@ -9,10 +9,14 @@
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
+/* With more, an introduced peer is dialed only for a tunnel: n lites would keep 2n(n-1) sockets. */
+#define EAGER_MAX_INTRODUCED 8
+
 struct gateway {
     struct gateway_service service; /* first, so that one pointer is both */
     struct node *node;
     struct map links;
+    bool eager; /* to dial introduced peers */
     struct store_watch routes;
     struct door *door;
     struct joins joins;
@@ -31,6 +35,32 @@ static void on_request(void *arg, const char *peer, enum lane lane, struct h2_st
         tunnel_serve(&gateway->tunnels, peer, stream, head);
 }
 
+static bool is_needed(const struct gateway *gateway, const char *peer)
+{
+    return gateway->eager || tunnels_need(&gateway->tunnels, peer) ||
+           peer_role_of(store_live(gateway->node->store), peer) != PEER_INTRODUCED;
+}
+
+static void follow_need(void *arg, const char *peer)
+{
+    struct gateway *gateway = arg;
+    struct link *link = map_get(&gateway->links, peer);
+
+    if (link)
+        link_set_needed(link, is_needed(gateway, peer));
+}
+
+static void follow_introductions(struct gateway *gateway)
+{
+    bool was_eager = gateway->eager;
+
+    gateway->eager =
+        peer_count(store_live(gateway->node->store), PEER_INTRODUCED) <= EAGER_MAX_INTRODUCED;
+    if (gateway->eager != was_eager)
+        MAP_FOREACH(entry, &gateway->links)
+            follow_need(gateway, entry->key);
+}
+
 /* A removed peer loses its link at once, even while the controllers are away. */
 static void follow_route(struct gateway *gateway, const char *peer)
 {
@@ -45,21 +75,28 @@ static void follow_route(struct gateway *gateway, const char *peer)
         link_free(MOVE(link));
     }
     if (wanted && !link) {
-        link = link_new(gateway->node, peer, fingerprint, on_request, gateway);
+        link = link_new(gateway->node, peer, fingerprint, is_needed(gateway, peer), on_request,
+                        gateway);
         map_put(&gateway->links, peer, link);
     }
     if (link)
         link_set_address(link, json_get_text(route, "address"));
+    follow_need(gateway, peer);
 }
 
 static void on_change(void *arg, const json_t *records)
 {
+    bool peers_changed = false;
+
     JSON_FOREACH(record, records) {
         struct doc doc = doc_of(record);
 
+        peers_changed |= text_equal(doc.kind, KIND_PEER);
         if (text_equal(doc.kind, KIND_ROUTE) || text_equal(doc.kind, KIND_PEER))
             follow_route(arg, doc.id);
     }
+    if (peers_changed)
+        follow_introductions(arg);
 }
 
 static void send_message(void *arg, const char *peer, json_t *message, struct reply *reply)
@@ -112,9 +149,13 @@ static int start(struct node *node, void **out_self, UNUSED struct error *err)
         .node = node,
         .door = door_new(node, &gateway->links),
         .exchanges = { .node = node },
-        .tunnels = { .loop = node->loop, .links = &gateway->links },
+        .tunnels = { .node = node,
+                     .links = &gateway->links,
+                     .on_change = follow_need,
+                     .arg = gateway },
     };
     node_on_destroy(node, "gateway", destroy, gateway);
+    follow_introductions(gateway);
     DOCS_FOREACH(route, docs_of_kind(store_live(node->store), KIND_ROUTE))
         follow_route(gateway, route->id);
     store_watch_start(&gateway->routes, node->store, on_change, gateway);

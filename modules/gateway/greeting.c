@@ -20,6 +20,17 @@ static const struct {
                                      "the invitation has expired; ask for a new one" },
     [REFUSAL_INVITATION_OTHER_GUEST] = { "invitation_other_guest",
                                          "the invitation is for another domain" },
+    [REFUSAL_INVITATION_OTHER_ROLE] = { "invitation_other_role",
+                                        "a lite needs an invitation made with --lite, and no other "
+                                        "node can use one" },
+    [REFUSAL_NAME_TAKEN] = { "name_taken",
+                             "it knows our domain name in another role, as a partner or as a lite; "
+                             "its owner must run `sotto peer rm` first" },
+    [REFUSAL_NO_HOME] = { "no_home", "this machine was a worker, and its domain has no home there "
+                                     "now; enrol the home first or, to make this machine the home, "
+                                     "`sotto peer rm` the master here" },
+    [REFUSAL_FULL] = { "full", "it has as many lite machines as a master takes; its owner must run "
+                               "`sotto node rm` first" },
 };
 
 const char *refusal_name(enum refusal refusal)

@@ -7,6 +7,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/loop/backoff.h"
+#include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
 #define SLOT_COUNT (2 * LANE_COUNT)
@@ -14,6 +15,8 @@
 #define REDIAL_MAX_MS 3000
 /* A carrier that lasted this long, or moved data, was sound: the delays then start afresh. */
 #define CARRIER_SOUND_MS 1000
+#define LINGER_MS MINUTE_MS
+#define NOT_CONNECTED "not connected yet"
 
 static const struct {
     const char *name;
@@ -28,7 +31,7 @@ static const struct {
 struct slot {
     struct link *link;
     enum lane lane;
-    bool we_call;
+    bool we_call, we_dialed;
     struct channel *channel;
     struct approach *approach;
     struct timer redial;
@@ -40,7 +43,10 @@ struct slot {
 struct link {
     struct node *node;
     char *peer, *fingerprint;
+    struct domain_name domain; /* the peer's */
     struct address address;
+    bool needed;
+    struct timer linger;
     link_request_fn *on_request;
     void *arg;
     struct slot slots[SLOT_COUNT];
@@ -56,13 +62,13 @@ static bool is_up(const struct link *link)
 
 static const char *caller_of(const struct slot *slot)
 {
-    return slot->we_call ? slot->link->node->config->domain : slot->link->peer;
+    return slot->we_call ? slot->link->node->config->domain : slot->link->domain.text;
 }
 
 /* Only the first slot keeps trying a peer that is away; the others follow once it gets through. */
 static void plan_dials(struct link *link)
 {
-    for (size_t i = 0; i < SLOT_COUNT && *link->address.host; i++) {
+    for (size_t i = 0; i < SLOT_COUNT && link->needed && *link->address.host; i++) {
         struct slot *slot = &link->slots[i];
 
         if (!channel_has_carrier(slot->channel) && !slot->approach &&
@@ -74,11 +80,19 @@ static void plan_dials(struct link *link)
     }
 }
 
+static void report(struct link *link, const char *problem)
+{
+    peers_set_link(link->node->peers, link->peer,
+                   is_up(link)    ? ""
+                   : link->needed ? problem
+                                  : PEER_LINK_IDLE);
+}
+
 /* `err` is NULL if a slot got a carrier. */
 static void note_change(struct link *link, const struct error *err)
 {
     if (err || is_up(link))
-        peers_set_link(link->node->peers, link->peer, is_up(link) ? "" : err->message);
+        report(link, err ? err->message : "");
     plan_dials(link);
 }
 
@@ -121,7 +135,11 @@ static void attach(struct slot *slot, struct carrier *carrier, const char *id, i
     if (channel_is_resumable(slot->channel, id, carrier)) {
         result = channel_resume(slot->channel, carrier, (uint64_t)received, &err);
     } else {
-        channel_free(MOVE(slot->channel), &restarted);
+        /* The peer may have restarted before we missed it, and must then be briefed again. */
+        if (slot->channel) {
+            channel_free(MOVE(slot->channel), &restarted);
+            report(slot->link, restarted.message);
+        }
         result = channel_new(slot->link->node->loop, &spec, carrier, &slot->channel, &err);
     }
     if (result < 0)
@@ -140,12 +158,19 @@ static void on_approached(void *arg, struct carrier *carrier, const json_t *answ
     slot->approach = NULL;
     if (!err && hex_is_valid(id, CHANNEL_ID_BYTES) &&
         json_get_bool(answer, "resumed") == channel_is_resumable(slot->channel, id, carrier)) {
+        slot->we_dialed = true;
         attach(slot, carrier, id, json_get_int(answer, "received"));
         return;
     }
     carrier_free(carrier);
     slot->failures++;
     note_change(slot->link, err ? err : &unusable);
+}
+
+static struct address_text own_address(const struct node *node)
+{
+    return address_format(*node->config->advertise.host ? &node->config->advertise
+                                                        : &node->ports[PORT_PEERS].address);
 }
 
 static void on_redial(void *arg)
@@ -156,6 +181,8 @@ static void on_redial(void *arg)
 
     json_set_text(greeting, "lane", lanes[slot->lane].name);
     json_set_text(greeting, "caller", caller_of(slot));
+    if (peer_is_master(store_live(link->node->store), link->peer))
+        json_set_text(greeting, "address", own_address(link->node).text);
     if (slot->channel) {
         json_set_text(greeting, "resume", channel_id(slot->channel));
         json_set_int(greeting, "received", (int64_t)channel_received(slot->channel));
@@ -191,9 +218,10 @@ enum refusal link_admit(struct link *link, struct carrier *carrier, const json_t
     if (!slot)
         return REFUSAL_MALFORMED;
     /* If each has the other's address and both dial at once, the name that sorts first wins. */
-    if (slot->approach && strcmp(link->node->config->domain, link->peer) < 0)
+    if (approach_has_greeted(slot->approach) && strcmp(link->node->config->domain, link->peer) < 0)
         return REFUSAL_BUSY;
     stop_dialing(slot);
+    slot->we_dialed = false;
 
     const char *wanted = json_get_text(greeting, "resume");
     bool resumed = channel_is_resumable(slot->channel, wanted, carrier);
@@ -206,7 +234,28 @@ enum refusal link_admit(struct link *link, struct carrier *carrier, const json_t
     return REFUSAL_NONE;
 }
 
-struct link *link_new(struct node *node, const char *peer, const char *fingerprint,
+static void hang_up(struct link *link)
+{
+    static const struct error closed = { ERROR_UNAVAILABLE, "the link was closed" };
+
+    for (size_t i = 0; i < SLOT_COUNT; i++) {
+        stop_dialing(&link->slots[i]);
+        channel_free(MOVE(link->slots[i].channel), &closed);
+    }
+}
+
+/* A peer that still needs the link dials it again, and it is then the peer's to end. */
+static void on_lingered(void *arg)
+{
+    struct link *link = arg;
+
+    if (link->slots[0].we_dialed) {
+        hang_up(link);
+        report(link, PEER_LINK_IDLE);
+    }
+}
+
+struct link *link_new(struct node *node, const char *peer, const char *fingerprint, bool needed,
                       link_request_fn *on_request, void *arg)
 {
     struct link *link = NEW(struct link);
@@ -214,6 +263,8 @@ struct link *link_new(struct node *node, const char *peer, const char *fingerpri
     *link = (struct link){ .node = node,
                            .peer = xstrdup(peer),
                            .fingerprint = xstrdup(fingerprint),
+                           .domain = peer_domain(peer),
+                           .needed = needed,
                            .on_request = on_request,
                            .arg = arg };
     for (size_t i = 0; i < SLOT_COUNT; i++) {
@@ -222,20 +273,17 @@ struct link *link_new(struct node *node, const char *peer, const char *fingerpri
         *slot = (struct slot){ .link = link, .lane = (enum lane)(i / 2), .we_call = i % 2 == 0 };
         timer_init(&slot->redial, node->loop, on_redial, slot);
     }
-    peers_set_link(node->peers, peer, "not connected yet");
+    timer_init(&link->linger, node->loop, on_lingered, link);
+    report(link, NOT_CONNECTED);
     return link;
 }
 
 void link_free(struct link *link)
 {
-    static const struct error closed = { ERROR_UNAVAILABLE, "the link was closed" };
-
     if (!link)
         return;
-    for (size_t i = 0; i < SLOT_COUNT; i++) {
-        stop_dialing(&link->slots[i]);
-        channel_free(MOVE(link->slots[i].channel), &closed);
-    }
+    hang_up(link);
+    timer_stop(&link->linger);
     peers_set_link(link->node->peers, link->peer, NULL);
     free(link->peer);
     free(link->fingerprint);
@@ -259,6 +307,22 @@ void link_set_address(struct link *link, const char *address)
     link->address = parsed;
     for (size_t i = 0; i < SLOT_COUNT; i++)
         stop_dialing(&link->slots[i]);
+    plan_dials(link);
+}
+
+void link_set_needed(struct link *link, bool needed)
+{
+    if (needed == link->needed)
+        return;
+    link->needed = needed;
+    if (needed) {
+        timer_stop(&link->linger);
+    } else {
+        for (size_t i = 0; i < SLOT_COUNT; i++)
+            stop_dialing(&link->slots[i]);
+        timer_start(&link->linger, LINGER_MS);
+    }
+    report(link, NOT_CONNECTED);
     plan_dials(link);
 }
 

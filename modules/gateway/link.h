@@ -1,6 +1,6 @@
 /*
  * Everything between us and one peer: a control lane and a bulk lane, so that engines' traffic
- * cannot hold up job messages, each with a channel for our requests and one for the peer's. The
+ * cannot hold up job messages, each with a channel for our requests and one for the peer's. A
  * side that has the other's address dials all four.
  */
 #pragma once
@@ -21,7 +21,7 @@ typedef void link_request_fn(void *arg, const char *peer, enum lane lane, struct
 
 struct link;
 
-struct link *link_new(struct node *node, const char *peer, const char *fingerprint,
+struct link *link_new(struct node *node, const char *peer, const char *fingerprint, bool needed,
                       link_request_fn *on_request, void *arg);
 /* Ends every stream at once. Accepts NULL. */
 void link_free(struct link *link);
@@ -29,6 +29,11 @@ void link_free(struct link *link);
 const char *link_fingerprint(const struct link *link);
 /* NULL: wait to be dialed. */
 void link_set_address(struct link *link, const char *address);
+/*
+ * A link that is not needed may be dialed but does not dial. If we had dialed
+ * it, we hang up after a while.
+ */
+void link_set_needed(struct link *link, bool needed);
 
 /* For a carrier with the peer's key. Answers and takes it, unless it returns a refusal. */
 enum refusal link_admit(struct link *link, struct carrier *carrier, const json_t *greeting);

@@ -1,23 +1,42 @@
-/* The rules of pairing, for the inviter and for its guest. */
+/* The rules of pairing, for the inviter and for its guest. Enrolment is the pairing of a lite. */
 #pragma once
 
 #include "modules/gateway/greeting.h"
+#include "runtime/config/config.h"
 #include "runtime/resource/invitation.h"
+#include "runtime/resource/peer.h"
 #include "runtime/store/request.h"
+#include "runtime/tls/identity.h"
 
-/* Unless it refuses, `txn` spends the invitation and pins the guest's key, both or neither. */
+/* The id that the node with these keys has, or would get, if it is of `domain`. */
+struct peer_id pairing_identify(const struct docs *live, const char *domain,
+                                const struct fingerprints *keys);
+/* Whether the keys are that peer's: its domain's and, for a lite's machine, its node's too. */
+bool pairing_knows(const struct docs *live, const char *id, const struct fingerprints *keys);
+
+/* Unless it refuses, `txn` spends the invitation and pins the guest's keys, both or neither. */
 enum refusal pairing_redeem(const struct docs *live, const json_t *greeting,
-                            const char *fingerprint, int64_t now_ms, struct txn *txn);
+                            const struct fingerprints *keys, int64_t now_ms, struct txn *txn);
 
 /*
- * Whether a used invitation comes again from the key that used it, which has never had a link: so
- * our first answer was lost, and it may have the same one again.
+ * Whether a used invitation comes again from the keys that used it, which have never had a link: so
+ * our first answer was lost, and they may have the same one again.
  */
-bool pairing_is_repeat(const struct docs *live, const json_t *greeting, const char *fingerprint);
+bool pairing_is_repeat(const struct docs *live, const json_t *greeting,
+                       const struct fingerprints *keys);
 
-/* Whether the domain named `domain` may take up the invitation. */
-int pairing_check(const struct docs *live, const struct invitation *invitation, const char *domain,
-                  struct error *err);
-/* Pins the inviter's key. */
-void pairing_accept(const struct docs *live, const struct invitation *invitation, int64_t now_ms,
-                    struct txn *txn);
+/*
+ * Records where a peer's greeting says that it can be reached, if that is news. `from` is where the
+ * greeting came from, and stands in for a wildcard.
+ */
+void pairing_note_address(const struct docs *live, const char *id, const json_t *greeting,
+                          const struct address *from, struct txn *txn);
+
+/* Whether the node with this config may take up the invitation. */
+int pairing_check(const struct docs *live, const struct invitation *invitation,
+                  const struct config *config, struct error *err);
+json_t *pairing_greeting(const struct docs *live, const struct invitation *invitation,
+                         const struct config *config);
+/* Pins the inviter's key, unless its answer does not fit the invitation. */
+int pairing_accept(const struct docs *live, const struct invitation *invitation,
+                   const json_t *answer, int64_t now_ms, struct txn *txn, struct error *err);

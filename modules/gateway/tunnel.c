@@ -6,6 +6,8 @@
 #include "runtime/loop/backoff.h"
 #include "runtime/net/stream.h"
 #include "runtime/resource/job_waits.h"
+#include "runtime/resource/peer.h"
+#include "runtime/service/peers.h"
 
 #define UNSENT_MAX_BYTES (256 * 1024)
 #define REDIAL_FIRST_MS 2
@@ -21,7 +23,9 @@ struct tunnel {
     struct stream *local;
     struct h2_stream *remote;
     struct timer redial;
-    struct timer deadline; /* for joining; once released, for draining */
+    struct timer deadline;        /* for joining; once released, for draining */
+    struct link_watch link_state; /* until it has joined, if the peer is an introduced one */
+    struct timer unreached;
     unsigned failures;
     size_t unconsumed; /* came from the peer, and has not reached the socket yet */
     bool joined, released;
@@ -32,6 +36,12 @@ static char *key_of(const char *peer, const char *authority)
     return xasprintf("%s %s", peer, authority);
 }
 
+static void stop_watching_link(struct tunnel *tunnel)
+{
+    link_watch_stop(&tunnel->link_state);
+    timer_stop(&tunnel->unreached);
+}
+
 static void disconnect(struct tunnel *tunnel)
 {
     if (map_get(&tunnel->tunnels->awaiting, tunnel->key) == tunnel)
@@ -40,12 +50,14 @@ static void disconnect(struct tunnel *tunnel)
     h2_stream_free(MOVE(tunnel->remote));
     timer_stop(&tunnel->redial);
     timer_stop(&tunnel->deadline);
+    stop_watching_link(tunnel);
 }
 
 static void tunnel_free(struct tunnel *tunnel)
 {
     disconnect(tunnel);
     LIST_REMOVE(tunnel, link);
+    tunnel->tunnels->on_change(tunnel->tunnels->arg, tunnel->peer);
     free(tunnel->peer);
     free(tunnel->authority);
     free(tunnel->key);
@@ -142,6 +154,7 @@ static void on_remote_close(void *arg, const struct error *err)
 static void join(struct tunnel *tunnel)
 {
     tunnel->joined = true;
+    stop_watching_link(tunnel);
     timer_stop(&tunnel->deadline);
     stream_pause(tunnel->local, false);
 }
@@ -184,6 +197,19 @@ static void dial(void *arg)
         h2_listen(tunnel->remote, &remote_events, tunnel);
 }
 
+/* Job messages do not use an introduced peer's link, so nothing else would notice its absence. */
+static void on_link(void *arg, const char *peer)
+{
+    struct tunnel *tunnel = arg;
+
+    if (!text_equal(peer, tunnel->peer))
+        return;
+    if (peers_link_is_up(tunnel->tunnels->node->peers, peer))
+        timer_stop(&tunnel->unreached);
+    else if (!timer_is_running(&tunnel->unreached))
+        timer_start(&tunnel->unreached, TUNNEL_UNREACHED_TIMEOUT_MS);
+}
+
 struct tunnel *tunnel_open(struct tunnels *tunnels, const struct tunnel_spec *spec, int fd)
 {
     static const struct stream_events local_events = { .on_input = on_local_input,
@@ -196,12 +222,18 @@ struct tunnel *tunnel_open(struct tunnels *tunnels, const struct tunnel_spec *sp
                                .peer = xstrdup(spec->peer),
                                .authority = xasprintf("%s.tunnel:1", spec->name) };
     tunnel->key = key_of(tunnel->peer, tunnel->authority);
-    tunnel->local = stream_new(tunnels->loop, fd, NULL, &local_events, tunnel);
+    tunnel->local = stream_new(tunnels->node->loop, fd, NULL, &local_events, tunnel);
     stream_pause(tunnel->local, true);
-    timer_init(&tunnel->redial, tunnels->loop, dial, tunnel);
-    timer_init(&tunnel->deadline, tunnels->loop, on_deadline, tunnel);
+    timer_init(&tunnel->redial, tunnels->node->loop, dial, tunnel);
+    timer_init(&tunnel->deadline, tunnels->node->loop, on_deadline, tunnel);
     timer_start(&tunnel->deadline, JOIN_TIMEOUT_MS);
     LIST_INSERT_HEAD(&tunnels->all, tunnel, link);
+    if (peer_role_of(store_live(tunnels->node->store), spec->peer) == PEER_INTRODUCED) {
+        timer_init(&tunnel->unreached, tunnels->node->loop, on_deadline, tunnel);
+        link_watch_start(&tunnel->link_state, tunnels->node->peers, on_link, tunnel);
+        on_link(tunnel, spec->peer);
+    }
+    tunnels->on_change(tunnels->arg, spec->peer);
     if (spec->dials)
         dial(tunnel);
     else
@@ -234,6 +266,16 @@ void tunnel_serve(struct tunnels *tunnels, const char *peer, struct h2_stream *s
     h2_listen(stream, &remote_events, tunnel);
     h2_respond(stream, 200);
     join(tunnel);
+}
+
+bool tunnels_need(const struct tunnels *tunnels, const char *peer)
+{
+    const struct tunnel *tunnel;
+
+    LIST_FOREACH(tunnel, &tunnels->all, link)
+        if (text_equal(tunnel->peer, peer))
+            return true;
+    return false;
 }
 
 void tunnels_release(struct tunnels *tunnels)

@@ -9,13 +9,18 @@
 #include "runtime/service/gateway.h"
 
 struct tunnels {
-    struct loop *loop;
+    struct node *node;
     const struct map *links; /* domain to struct link */
-    struct map awaiting;     /* "PEER AUTHORITY" to a tunnel that the peer has yet to dial */
+    /* A tunnel to that peer has come or gone. */
+    void (*on_change)(void *arg, const char *peer);
+    void *arg;
+    struct map awaiting; /* "PEER AUTHORITY" to a tunnel that the peer has yet to dial */
     LIST_HEAD(, tunnel) all;
 };
 
 void tunnels_release(struct tunnels *tunnels);
+/* Whether any tunnel, joined or not, is for that peer. */
+bool tunnels_need(const struct tunnels *tunnels, const char *peer);
 
 /* As struct gateway_service describes them. */
 struct tunnel *tunnel_open(struct tunnels *tunnels, const struct tunnel_spec *spec, int fd);

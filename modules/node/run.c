@@ -11,7 +11,6 @@
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
 #include "runtime/net/listener.h"
-#include "runtime/resource/invitation.h"
 #include "runtime/tls/identity.h"
 #include "supervisor/oom.h"
 #include "supervisor/process.h"
@@ -28,6 +27,7 @@ struct main_process {
     int lock_fd;
     char *made_folder; /* removed again unless the root gets made whole */
     struct child_host *host;
+    struct first_join *join;
     int64_t began_ms;
     bool was_ready;
 };
@@ -159,11 +159,11 @@ static void on_modules_change(void *arg)
     if (node->controllers.in_child && !self->host && manager_hosted_are_ready(node->manager) &&
         child_host_start(node, self->argv, self->scores.controllers, &self->host, &err) < 0)
         node_fail(node, &err);
+    if (manager_all_are_ready(node->manager))
+        first_join_start(self->join);
     if (!self->was_ready && manager_is_ready(node->manager)) {
         self->was_ready = true;
         announce_ready(self);
-        if (node->config->join)
-            first_join_start(node);
     }
 }
 
@@ -214,19 +214,16 @@ static int bring_up(struct main_process *self, struct error *err)
     life_start_modules(&self->life,
                        node->controllers.in_child ? HOST_ALL_BUT_CONTROLLERS : HOST_ALL,
                        on_modules_change, self);
+    self->join = first_join_new(node);
     return 0;
 }
 
 static int load_config(struct main_process *self, const struct paths *paths, struct error *err)
 {
-    struct invitation invitation;
-
     if (config_load(self->sources, &self->config, err) < 0 ||
         root_recall(paths, &self->config, err) < 0)
         return -1;
-    if (self->config.join && invitation_decode(self->config.join, &invitation, err) < 0)
-        return error_prefix(err, "--join");
-    return 0;
+    return first_join_check(&self->config, err);
 }
 
 int node_run(const struct config_sources *sources, const struct paths *paths, char *const *argv)

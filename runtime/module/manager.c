@@ -35,6 +35,7 @@ struct manager {
     size_t count;
     struct soon recheck;
     struct timer deadline;
+    char *hold;
     bool changed;
 };
 
@@ -166,6 +167,7 @@ void manager_free(struct manager *manager)
     soon_stop(&manager->recheck);
     timer_stop(&manager->deadline);
     free(manager->entries);
+    free(manager->hold);
     free(manager);
 }
 
@@ -187,9 +189,27 @@ bool manager_hosted_are_ready(const struct manager *manager)
     return all_run(manager, true);
 }
 
-bool manager_is_ready(const struct manager *manager)
+bool manager_all_are_ready(const struct manager *manager)
 {
     return all_run(manager, false);
+}
+
+bool manager_is_ready(const struct manager *manager)
+{
+    return !manager->hold && all_run(manager, false);
+}
+
+void manager_hold(struct manager *manager, const char *reason)
+{
+    free(manager->hold);
+    manager->hold = reason ? xstrdup(reason) : NULL;
+    manager->changed = true;
+    manager_recheck(manager);
+}
+
+const char *manager_hold_reason(const struct manager *manager)
+{
+    return manager->hold;
 }
 
 json_t *manager_describe(struct manager *manager)

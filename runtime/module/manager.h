@@ -34,7 +34,7 @@ struct manager_spec {
     const struct module *modules;
     size_t module_count;
     enum hosting hosting;
-    /* Some module's state has changed. */
+    /* Some module's state, or the hold, has changed. */
     event_fn *on_change;
     void *arg;
 };
@@ -49,7 +49,14 @@ void manager_recheck(struct manager *manager);
 /* Whether this process's own modules are all running. */
 bool manager_hosted_are_ready(const struct manager *manager);
 /* Whether all are, the child's too. */
+bool manager_all_are_ready(const struct manager *manager);
+/* Whether they are, and nothing holds the node back. */
 bool manager_is_ready(const struct manager *manager);
+
+/* Keeps the node from being ready, for as long as it takes, until `reason` is NULL. */
+void manager_hold(struct manager *manager, const char *reason);
+/* NULL if there is no hold. */
+const char *manager_hold_reason(const struct manager *manager);
 
 /*
  * [{"name", "state", "pid", "reason"}], checked afresh. The states are waiting, starting, running,

@@ -5,18 +5,24 @@
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/json.h"
+#include "runtime/resource/peer.h"
 #include "runtime/tls/identity.h"
 
 #define PREFIX "sotto1."
 #define SPACE " \t\r\n"
 #define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
 
+const char *invitation_role(const struct invitation *invitation)
+{
+    return peer_role_name(invitation->for_lite ? PEER_LITE : PEER_PARTNER);
+}
+
 char *invitation_encode(const struct invitation *invitation)
 {
     AUTO(buf_wipe) struct buf plain = { 0 };
     AUTO(json_release)
     json_t *fields = json_pack("{ss ss ss ss ss ss}", "from", invitation->inviter, "to",
-                               invitation->guest, "role", INVITATION_ROLE_PARTNER, "address",
+                               invitation->guest, "role", invitation_role(invitation), "address",
                                address_format(&invitation->address).text, "key",
                                invitation->fingerprint.text, "secret", invitation->secret.text);
 
@@ -32,14 +38,15 @@ static int read_fields(const json_t *fields, struct invitation *out, struct erro
 {
     const char *inviter = json_get_text(fields, "from"), *guest = json_get_text(fields, "to");
     const char *key = json_get_text(fields, "key"), *secret = json_get_text(fields, "secret");
-    struct invitation invitation;
+    const char *role = json_get_text(fields, "role");
+    struct invitation invitation = { .for_lite = text_equal(role, peer_role_name(PEER_LITE)) };
 
     if (name_check_domain(inviter, err) < 0 || name_check_domain(guest, err) < 0 ||
         address_parse_remote(json_get_text_or(fields, "address", ""), &invitation.address, err) < 0)
         return -1;
     if (!hex_is_valid(key, FINGERPRINT_BYTES) || !hex_is_valid(secret, INVITATION_SECRET_BYTES))
         return error_set(err, ERROR_INVALID, "its key or its secret is damaged");
-    if (!text_equal(json_get_text(fields, "role"), INVITATION_ROLE_PARTNER))
+    if (!text_equal(role, invitation_role(&invitation)))
         return error_set(err, ERROR_INVALID, "it offers a role that this release does not have");
     text_copy(invitation.inviter, sizeof invitation.inviter, inviter);
     text_copy(invitation.guest, sizeof invitation.guest, guest);

@@ -7,14 +7,17 @@
 
 #define INVITATION_MAX_BYTES 4096
 #define INVITATION_SECRET_BYTES 16
-#define INVITATION_ROLE_PARTNER "partner"
 
 struct invitation {
     char inviter[NAME_MAX_LENGTH + 1], guest[NAME_MAX_LENGTH + 1];
     struct address address;
     struct hex fingerprint; /* of the inviter's domain key */
     struct hex secret;
+    bool for_lite; /* else for a partner */
 };
+
+/* "partner" or "lite". */
+const char *invitation_role(const struct invitation *invitation);
 
 /* The caller frees the text. */
 char *invitation_encode(const struct invitation *invitation);

@@ -34,6 +34,15 @@ enum peer_role peer_role_of(const struct docs *live, const char *id)
     return peer && role >= 0 ? (enum peer_role)role : PEER_ROLE_COUNT;
 }
 
+size_t peer_count(const struct docs *live, enum peer_role role)
+{
+    size_t count = 0;
+
+    DOCS_FOREACH(peer, docs_of_kind(live, KIND_PEER))
+        count += peer_role_of(live, peer->id) == role;
+    return count;
+}
+
 struct domain_name peer_domain(const char *id)
 {
     struct domain_name name;

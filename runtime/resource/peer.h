@@ -11,6 +11,7 @@
 
 #define PEER_WORKER_DIGITS 12
 #define PEER_ID_MAX_LENGTH (NAME_MAX_LENGTH + 1 + PEER_WORKER_DIGITS)
+#define PEER_MAX_LITE_MACHINES 1000
 /* The parent of our master's document; no domain has this name. A worker's is its domain. */
 #define PEER_MASTER_PARENT "master"
 
@@ -25,6 +26,8 @@ enum peer_role {
 const char *peer_role_name(enum peer_role role);
 /* Here and below, an introduced domain that the owner has declined is no peer. */
 enum peer_role peer_role_of(const struct docs *live, const char *id);
+/* Reads every peer. */
+size_t peer_count(const struct docs *live, enum peer_role role);
 
 struct domain_name {
     char text[NAME_MAX_LENGTH + 1];

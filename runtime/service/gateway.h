@@ -3,6 +3,9 @@
 
 #include "runtime/loop/call.h"
 
+/* A tunnel to an introduced peer gives up if, before it has joined, the link is down this long. */
+#define TUNNEL_UNREACHED_TIMEOUT_MS 60000
+
 struct tunnel;
 
 struct tunnel_spec {
@@ -13,8 +16,8 @@ struct tunnel_spec {
 
 struct gateway_service {
     /*
-     * Redeems an invitation. The reply, {"domain", "fingerprint", "address"}, comes once the peer
-     * is stored. ERROR_UNAVAILABLE says that the inviter was not reached.
+     * Redeems an invitation. The reply, {"domain", "fingerprint", "address", "role", "is_master"},
+     * comes once the peer is stored. ERROR_UNAVAILABLE says that the inviter was not reached.
      */
     void (*join)(struct gateway_service *gateway, const char *invitation, struct reply *reply);
 

@@ -170,7 +170,8 @@ def test_malformed_and_oversized_messages_are_refused(bob, new_peer):
 def test_a_guest_whose_answer_was_lost_may_ask_again(alice, new_peer):
     eve, invitation = new_peer("eve"), alice.invite("eve")
 
-    assert eve.redeem(alice, invitation) == eve.redeem(alice, invitation) == {"version": 1}
+    welcome = {"version": 1, "mode": "autonomy", "id": "eve"}
+    assert eve.redeem(alice, invitation) == eve.redeem(alice, invitation) == welcome
     assert new_peer("eve").redeem(alice, invitation)["refused"] == "invitation_used"
 
 
@@ -227,3 +228,10 @@ def test_only_the_newest_jobs_that_never_had_consent_are_kept(bob, new_peer, pad
 
     listed = [job["job_id"] for job in bob.json("job", "ls")]
     assert listed == [f"job-{number}" for number in range(5, kept + 5)]
+
+
+def test_a_directory_from_a_peer_that_is_no_master_is_refused(bob, new_peer):
+    directory = {"type": "directory", "domains": {"carol": {"key": "ab" * 32}}}
+
+    assert new_peer("eve").pair(bob).message("bob", directory) == {"refused": "refused"}
+    assert [peer["domain"] for peer in bob.status()["peers"]] == ["eve"]

@@ -144,15 +144,17 @@ class WirePeer:
         assert kind == GREETING
         return carrier, json.loads(body)
 
-    def redeem(self, node, invitation):
-        return self.greet(node, purpose="pair", secret=read_invitation(invitation)["secret"])[1]
+    def redeem(self, node, invitation, **fields):
+        secret = read_invitation(invitation)["secret"]
+        return self.greet(node, purpose="pair", secret=secret, **fields)[1]
 
     def ask_for_channel(self, node, **fields):
         return self.greet(node, purpose="channel", lane="control", caller=self.domain, **fields)
 
     def pair(self, node):
         """Pairs, and opens the channel for our messages."""
-        assert self.redeem(node, node.invite(self.domain)) == {"version": 1}
+        answer = self.redeem(node, node.invite(self.domain))
+        assert answer == {"version": 1, "mode": node.status()["mode"], "id": self.domain}
         node.await_log(f"peer={self.domain}: paired")
         return Channel(*self.ask_for_channel(node))
 

@@ -37,7 +37,7 @@ static void a_route_follows_its_peer_and_dates_each_change_of_the_link(UNUSED vo
             memory_store_put(&store, KIND_PEER, "bob", NULL, test_json("%s", steps[i].peer));
         else
             memory_store_remove(&store, KIND_PEER, "bob");
-        route_decide(&round, steps[i].problem);
+        route_decide(&round, MODE_AUTONOMY, steps[i].problem);
         assert_int_equal(txn_is_empty(&round.txn), i == 1 || i == 7);
         assert_true(memory_store_commit(&store, &round.txn));
         if (steps[i].route)

@@ -1,0 +1,119 @@
+#include "modules/domainroute/directory.h"
+
+#include <string.h>
+
+#include "runtime/resource/kinds.h"
+#include "runtime/resource/machine.h"
+#include "runtime/resource/peer.h"
+#include "runtime/service/peers.h"
+
+#define LOG_MODULE "domainroute"
+
+struct listing {
+    json_t *domains;
+    size_t bytes, left_out;
+};
+
+/* As a member of an object, with its punctuation. */
+static size_t member_bytes(const char *name, const json_t *value)
+{
+    AUTO(buf_release) struct buf text = { 0 };
+
+    json_append(&text, value);
+    return strlen(name) + strlen("\"\":,") + text.length;
+}
+
+static json_t *entry_new(const json_t *peer)
+{
+    return json_pack("{ss ss* so*}", "key", json_get_text(peer, "fingerprint"), "address",
+                     json_get_text_or(peer, "address", json_get_text(peer, "advertised")),
+                     "is_master", json_get_bool(peer, "is_master") ? json_true() : NULL);
+}
+
+static void list_role(struct listing *listing, const struct docs *live, enum peer_role role)
+{
+    DOCS_FOREACH(peer, docs_of_kind(live, KIND_PEER)) {
+        if (peer_role_of(live, peer->id) != role || peer_id_is_worker(peer->id))
+            continue;
+
+        AUTO(json_release) json_t *entry = entry_new(peer->body);
+        size_t bytes = member_bytes(peer->id, entry);
+        if (json_object_size(listing->domains) == DIRECTORY_MAX_DOMAINS ||
+            bytes > DIRECTORY_DOMAINS_MAX_BYTES - listing->bytes) {
+            listing->left_out++;
+        } else {
+            listing->bytes += bytes;
+            json_object_set(listing->domains, peer->id, entry);
+        }
+    }
+}
+
+static json_t *list_apps(const struct docs *live)
+{
+    json_t *apps = json_object();
+
+    DOCS_FOREACH(app, docs_of_kind(live, KIND_APP))
+        json_set_text(apps, app->id, json_get_text(app->body, "digest"));
+    return apps;
+}
+
+json_t *directory_compose(const struct docs *live, enum audience audience, size_t *out_left_out)
+{
+    struct listing listing = { .domains = json_object() };
+
+    list_role(&listing, live, PEER_LITE);
+    if (audience == AUDIENCE_LITES) {
+        list_role(&listing, live, PEER_PARTNER);
+        list_role(&listing, live, PEER_INTRODUCED);
+    }
+    *out_left_out = listing.left_out;
+    return json_pack("{ss so so*}", "type", MESSAGE_DIRECTORY, "domains", listing.domains, "apps",
+                     audience == AUDIENCE_LITES ? list_apps(live) : NULL);
+}
+
+json_t *directory_with_definitions(const struct docs *live, json_t *directory, const json_t *want,
+                                   json_t *sent)
+{
+    if (json_array_size(want) == 0)
+        return NULL;
+
+    AUTO(json_release) json_t *message = json_copy(directory);
+    json_t *definitions = json_object();
+    json_object_set_new(message, "definitions", definitions);
+
+    size_t room = PEER_MESSAGE_MAX_BYTES - member_bytes("", message);
+    JSON_FOREACH(name, want) {
+        const struct doc *app = docs_get(live, KIND_APP, json_string_value(name));
+
+        if (!app || json_object_get(sent, app->id))
+            continue;
+
+        json_t *definition = json_object_get(app->body, "definition");
+        size_t bytes = member_bytes(app->id, definition);
+        if (bytes > room)
+            break;
+        room -= bytes;
+        json_object_set(definitions, app->id, definition);
+        json_object_set_new(sent, app->id, json_true());
+    }
+    return json_object_size(definitions) > 0 ? MOVE(message) : NULL;
+}
+
+void directory_take_answer(struct round *round, const json_t *answer)
+{
+    const json_t *claimed = json_object_get(answer, "machine");
+    json_t *machine;
+    struct error err;
+
+    if (!claimed || peer_role_of(round->live, round->key) != PEER_LITE)
+        return;
+    if (machine_parse(claimed, &machine, &err) < 0) {
+        round_note(round, LOG_LEVEL_WARN, TAGS(.peer = round->key),
+                   "ignored what it says of its machine: %s", err.message);
+        return;
+    }
+    txn_ensure(&round->txn, round->live, KIND_MACHINE, round->key, peer_domain(round->key).text,
+               machine);
+    if (!txn_is_empty(&round->txn))
+        txn_require(&round->txn, round->live, KIND_PEER, round->key);
+}

@@ -1,0 +1,217 @@
+#include "modules/domainroute/intake.h"
+
+#include "modules/domainroute/directory.h"
+#include "runtime/net/address.h"
+#include "runtime/resource/app_image.h"
+#include "runtime/resource/kinds.h"
+#include "runtime/resource/peer.h"
+#include "runtime/tls/identity.h"
+
+#define LOG_MODULE "domainroute"
+#define DIGEST_BYTES 32
+
+static int check_entry(const json_t *entry, struct error *err)
+{
+    struct address address;
+
+    if (!hex_is_valid(json_get_text(entry, "key"), FINGERPRINT_BYTES))
+        return error_set(err, ERROR_INVALID, "its key is not a fingerprint");
+    if (json_object_get(entry, "address") &&
+        address_parse_remote(json_get_text_or(entry, "address", ""), &address, err) < 0)
+        return error_prefix(err, "address");
+    return 0;
+}
+
+static int check_domains(json_t *domains, struct error *err)
+{
+    const char *name;
+    json_t *entry;
+
+    if (!json_is_object(domains))
+        return error_set(err, ERROR_INVALID, "domains must be an object");
+    if (json_object_size(domains) > DIRECTORY_MAX_DOMAINS)
+        return error_set(err, ERROR_LIMIT, "it lists more than %d domains", DIRECTORY_MAX_DOMAINS);
+    json_object_foreach(domains, name, entry) {
+        if (name_check_domain(name, err) < 0)
+            return -1;
+        if (check_entry(entry, err) < 0)
+            return error_prefix(err, "domain %s", name);
+    }
+    return 0;
+}
+
+static int check_apps(json_t *apps, struct error *err)
+{
+    const char *name;
+    json_t *digest;
+
+    if (!json_is_object(apps))
+        return error_set(err, ERROR_INVALID, "apps must be an object");
+    if (json_object_size(apps) > APPS_MAX)
+        return error_set(err, ERROR_LIMIT, "it lists more than %d apps", APPS_MAX);
+    json_object_foreach(apps, name, digest) {
+        if (name_check("app name", name, err) < 0)
+            return -1;
+        if (!hex_is_valid(json_string_value(digest), DIGEST_BYTES))
+            return error_set(err, ERROR_INVALID, "the digest of app %s is damaged", name);
+    }
+    return 0;
+}
+
+static bool is_from_our_master(const struct round *round)
+{
+    return peer_role_of(round->live, round->key) == PEER_MASTER;
+}
+
+/* False for one that was declined, which therefore stays as it is. */
+static bool is_senders(const struct round *round, const char *domain)
+{
+    return peer_role_of(round->live, domain) == PEER_INTRODUCED &&
+           text_equal(peer_contact(round->live, domain), round->key);
+}
+
+/* A partner speaks only for its own lites, so it introduces no master. */
+static void introduce(struct round *round, const char *domain, const json_t *entry)
+{
+    const char *key = json_get_text(entry, "key");
+    const char *old_key = json_get_text(docs_body(round->live, KIND_PEER, domain), "fingerprint");
+    bool is_master = is_from_our_master(round) && json_get_bool(entry, "is_master");
+
+    txn_ensure(&round->txn, round->live, KIND_PEER, domain, NULL,
+               json_pack("{ss ss ss ss* so*}", "role", peer_role_name(PEER_INTRODUCED), "via",
+                         round->key, "fingerprint", key, "address", json_get_text(entry, "address"),
+                         "is_master", is_master ? json_true() : NULL));
+    if (!old_key)
+        round_note(round, LOG_LEVEL_INFO, TAGS(.peer = domain),
+                   "introduced by %s; key fingerprint %s", round->key, key);
+    else if (!text_equal(old_key, key))
+        round_note(round, LOG_LEVEL_WARN, TAGS(.peer = domain),
+                   "%s now introduces it with the key fingerprint %s, in place of %s; grants to "
+                   "the old key do not cover the new one",
+                   round->key, key, old_key);
+}
+
+static void take_domains(struct round *round, json_t *domains)
+{
+    const char *name, *disputed = NULL;
+    size_t disputed_count = 0;
+    json_t *entry;
+
+    DOCS_FOREACH(peer, docs_of_kind(round->live, KIND_PEER)) {
+        if (is_senders(round, peer->id) && !json_object_get(domains, peer->id)) {
+            txn_delete(&round->txn, peer);
+            round_note(round, LOG_LEVEL_INFO, TAGS(.peer = peer->id), "no longer introduced by %s",
+                       round->key);
+        }
+    }
+    json_object_foreach(domains, name, entry) {
+        const json_t *known = docs_body(round->live, KIND_PEER, name);
+
+        if (text_equal(name, round->domain) || json_get_bool(known, "declined"))
+            continue;
+        if (!known || is_senders(round, name)) {
+            introduce(round, name, entry);
+        } else if (!peer_has_key(round->live, name, json_get_text(entry, "key"))) {
+            disputed = name;
+            disputed_count++;
+        }
+    }
+    if (disputed)
+        round_note(round, LOG_LEVEL_WARN, TAGS(.peer = round->key),
+                   "ignored %zu of its introductions, such as %s, which we know by another key",
+                   disputed_count, disputed);
+}
+
+static int parse_app(const json_t *definition, const char *name, const char *digest, json_t **out,
+                     struct error *err)
+{
+    AUTO(json_release) json_t *body = NULL;
+
+    if (app_image_parse(definition, &body, err) < 0)
+        return -1;
+    if (!text_equal(json_get_text(json_object_get(body, "definition"), "name"), name) ||
+        !text_equal(json_get_text(body, "digest"), digest))
+        return error_set(err, ERROR_INVALID, "it is not the one that the directory lists");
+    *out = MOVE(body);
+    return 0;
+}
+
+/* One app that this release cannot read must not cut the lite off from the others. */
+static void take_app(struct round *round, const char *name, const char *digest,
+                     const json_t *definition)
+{
+    const struct doc *old = docs_get(round->live, KIND_APP, name);
+    json_t *body;
+    struct error err;
+
+    if (parse_app(definition, name, digest, &body, &err) == 0) {
+        txn_ensure(&round->txn, round->live, KIND_APP, name, NULL, body);
+        round_note(round, LOG_LEVEL_INFO, TAGS(.peer = round->key), "defined app %s; digest %s",
+                   name, digest);
+        return;
+    }
+    if (old)
+        txn_delete(&round->txn, old);
+    round_note(round, LOG_LEVEL_WARN, TAGS(.peer = round->key),
+               "cannot use its definition of app %s: %s", name, err.message);
+}
+
+/* Returns the names of the apps whose definitions we still lack. */
+static json_t *take_apps(struct round *round, json_t *apps, const json_t *definitions)
+{
+    json_t *want = json_array(), *digest;
+    const char *name;
+
+    DOCS_FOREACH(app, docs_of_kind(round->live, KIND_APP)) {
+        if (!json_object_get(apps, app->id)) {
+            txn_delete(&round->txn, app);
+            round_note(round, LOG_LEVEL_INFO, TAGS(.peer = round->key), "removed app %s", app->id);
+        }
+    }
+    json_object_foreach(apps, name, digest) {
+        if (json_equal(json_object_get(docs_body(round->live, KIND_APP, name), "digest"), digest))
+            continue;
+        if (json_object_get(definitions, name))
+            take_app(round, name, json_string_value(digest), json_object_get(definitions, name));
+        else
+            json_array_append_new(want, json_string(name));
+    }
+    return want;
+}
+
+/* The sender is written anew, so that a removal of it that has not seen all this starts over. */
+static void mark_sender(struct round *round, bool briefed)
+{
+    const struct doc *sender = docs_get(round->live, KIND_PEER, round->key);
+    bool is_first = briefed && !json_get_bool(sender->body, "briefed");
+
+    if (!is_first && txn_is_empty(&round->txn))
+        return;
+
+    json_t *body = json_copy(sender->body);
+    if (is_first)
+        json_object_set_new(body, "briefed", json_true());
+    txn_update(&round->txn, sender, body);
+}
+
+int intake_decide(struct round *round, const json_t *message, json_t **out_answer,
+                  struct error *err)
+{
+    json_t *domains = json_object_get(message, "domains"), *apps = json_object_get(message, "apps");
+    json_t *want = NULL, *machine = NULL;
+    bool from_ours = is_from_our_master(round);
+
+    if (!peer_is_master(round->live, round->key) ||
+        peer_role_of(round->live, round->key) == PEER_INTRODUCED)
+        return error_set(err, ERROR_REFUSED, "it did not pair with us as a master");
+    if (check_domains(domains, err) < 0 || (from_ours && check_apps(apps, err) < 0))
+        return -1;
+    take_domains(round, domains);
+    if (from_ours) {
+        want = take_apps(round, apps, json_object_get(message, "definitions"));
+        machine = docs_body(round->live, KIND_MACHINE, round->domain);
+    }
+    mark_sender(round, from_ours && json_array_size(want) == 0);
+    *out_answer = json_pack("{so* sO*}", "want", want, "machine", machine);
+    return 0;
+}

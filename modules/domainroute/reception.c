@@ -1,0 +1,142 @@
+#include "modules/domainroute/reception.h"
+
+#include "modules/domainroute/directory.h"
+#include "modules/domainroute/intake.h"
+#include "runtime/base/alloc.h"
+#include "runtime/loop/backoff.h"
+#include "runtime/resource/kinds.h"
+#include "runtime/resource/peer.h"
+#include "runtime/service/peers.h"
+
+#define LOG_MODULE "domainroute"
+#define RETRY_FIRST_MS 50
+#define RETRY_MAX_MS 5000
+
+/* A directory that is being stored. */
+struct arrival {
+    struct reception *reception;
+    char *sender;
+    json_t *answer, *notes;
+    struct reply *reply;
+    struct call commit;
+};
+
+struct reception {
+    struct node *node;
+    struct map arrivals; /* by sender */
+    struct store_watch machine;
+    struct call request;
+    struct timer retry;
+    unsigned failures;
+};
+
+static void arrival_free(struct arrival *arrival)
+{
+    reply_error(arrival->reply, ERROR_UNAVAILABLE, "the directory was not stored");
+    map_remove(&arrival->reception->arrivals, arrival->sender);
+    call_cancel(&arrival->commit);
+    json_decref(arrival->answer);
+    json_decref(arrival->notes);
+    free(arrival->sender);
+    free(arrival);
+}
+
+/* After a conflict too, the master sends it again. */
+static void on_committed(void *arg, UNUSED json_t *result, const struct error *err)
+{
+    struct arrival *arrival = arg;
+
+    if (!err) {
+        round_log_notes(arrival->notes);
+        reply_send(MOVE(arrival->reply), MOVE(arrival->answer));
+    } else if (err->code != ERROR_CONFLICT) {
+        log_warn(TAGS(.peer = arrival->sender), "store a directory: %s", err->message);
+    }
+    arrival_free(arrival);
+}
+
+static void on_directory(void *arg, const char *sender, json_t *message, struct reply *reply)
+{
+    struct reception *reception = arg;
+    struct node *node = reception->node;
+    AUTO(round_release) struct round round = node_round(node, sender, NULL);
+    json_t *answer;
+    struct error err;
+
+    if (map_get(&reception->arrivals, sender)) {
+        reply_error(reply, ERROR_UNAVAILABLE, "its last directory is still being stored");
+        return;
+    }
+    if (intake_decide(&round, message, &answer, &err) < 0) {
+        log_warn(TAGS(.peer = sender), "refused a directory: %s", err.message);
+        reply_send(reply, json_pack("{ss}", "refused", error_code_name(err.code)));
+        return;
+    }
+
+    struct arrival *arrival = NEW(struct arrival);
+    *arrival = (struct arrival){ .reception = reception,
+                                 .sender = xstrdup(sender),
+                                 .answer = answer,
+                                 .notes = MOVE(round.notes),
+                                 .reply = reply };
+    map_put(&reception->arrivals, sender, arrival);
+    store_commit(node->store, &round.txn,
+                 call_begin(&arrival->commit, node->loop, on_committed, arrival));
+}
+
+static void on_requested(void *arg, UNUSED json_t *answer, const struct error *err)
+{
+    struct reception *reception = arg;
+
+    if (err)
+        timer_start(&reception->retry,
+                    backoff_ms(reception->failures++, RETRY_FIRST_MS, RETRY_MAX_MS));
+    else
+        reception->failures = 0;
+}
+
+/* With the link down there is no need: a directory comes when it is up again. */
+static void request_directory(void *arg)
+{
+    struct reception *reception = arg;
+    struct node *node = reception->node;
+    const char *master = peer_master(store_live(node->store));
+    AUTO(json_release) json_t *message = json_pack("{ss}", "type", MESSAGE_DIRECTORY_WANTED);
+
+    if (master && peers_link_is_up(node->peers, master))
+        peers_send(node->peers, master, message,
+                   call_begin(&reception->request, node->loop, on_requested, reception));
+}
+
+static void on_change(void *reception, const json_t *records)
+{
+    JSON_FOREACH(record, records)
+        if (text_equal(doc_of(record).kind, KIND_MACHINE))
+            request_directory(reception);
+}
+
+void reception_free(struct reception *reception)
+{
+    if (!reception)
+        return;
+    peers_set_receiver(reception->node->peers, MESSAGE_DIRECTORY, NULL, NULL);
+    store_watch_stop(&reception->machine);
+    call_cancel(&reception->request);
+    timer_stop(&reception->retry);
+    MAP_FOREACH(entry, &reception->arrivals)
+        arrival_free(entry->value);
+    map_release(&reception->arrivals);
+    free(reception);
+}
+
+struct reception *reception_new(struct node *node)
+{
+    struct reception *reception = NEW(struct reception);
+
+    reception->node = node;
+    timer_init(&reception->retry, node->loop, request_directory, reception);
+    store_watch_start(&reception->machine, node->store, on_change, reception);
+    peers_set_receiver(node->peers, MESSAGE_DIRECTORY, on_directory, reception);
+    request_directory(reception); /* the machine may have changed while no controllers ran */
+    return reception;
+}
