@@ -56,8 +56,9 @@ static void log_refusal(const struct visitor *visitor, enum refusal refusal)
         door->refusals_in_minute = 0;
     door->minute = minute;
 
-    bool notable =
-        refusal != REFUSAL_BUSY && door->refusals_in_minute++ < REFUSALS_LOGGED_PER_MINUTE;
+    /* Of two domains that are introduced, one always hears of it first. */
+    bool notable = refusal != REFUSAL_BUSY && refusal != REFUSAL_NOT_INTRODUCED &&
+                   door->refusals_in_minute++ < REFUSALS_LOGGED_PER_MINUTE;
     log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, TAGS(),
               "refused %s, which claims to be \"%.63s\" with the key fingerprint %s: %s",
               address_format(&visitor->from).text, claimed ? claimed : "",
@@ -141,7 +142,8 @@ static enum refusal admit_peer(struct visitor *visitor)
 
     identify(visitor);
     if (!pairing_knows(store_live(node->store), visitor->id.text, keys))
-        return REFUSAL_UNPAIRED;
+        return json_get_bool(visitor->greeting, "introduced") ? REFUSAL_NOT_INTRODUCED
+                                                              : REFUSAL_UNPAIRED;
 
     struct link *link = map_get(visitor->door->links, visitor->id.text);
     if (!link || !text_equal(link_fingerprint(link), keys->domain.text))

@@ -10,6 +10,8 @@ static const struct {
                           "it shares no protocol version with us; upgrade the older node" },
     [REFUSAL_BUSY] = { "busy", "it is not ready for us yet" },
     [REFUSAL_UNPAIRED] = { "unpaired", "our key is not paired with it; ask for an invitation" },
+    [REFUSAL_NOT_INTRODUCED] = { "not_introduced", "no master has introduced our key to it yet, or "
+                                                   "its owner has declined us" },
     [REFUSAL_KEY_CHANGED] = { "key_changed", "it has paired our domain name with another key; its "
                                              "owner must run `sotto peer rm` first" },
     [REFUSAL_INVITATION_UNKNOWN] = { "invitation_unknown",

@@ -183,6 +183,8 @@ static void on_redial(void *arg)
     json_set_text(greeting, "caller", caller_of(slot));
     if (peer_is_master(store_live(link->node->store), link->peer))
         json_set_text(greeting, "address", own_address(link->node).text);
+    if (peer_role_of(store_live(link->node->store), link->peer) == PEER_INTRODUCED)
+        json_object_set_new(greeting, "introduced", json_true());
     if (slot->channel) {
         json_set_text(greeting, "resume", channel_id(slot->channel));
         json_set_int(greeting, "received", (int64_t)channel_received(slot->channel));

@@ -1,4 +1,5 @@
 /* Two real gateways on loopback, each introduced to the other and to many that are absent. */
+#include <signal.h>
 #include <sys/socket.h>
 
 #include "modules/modules.h"
@@ -108,5 +109,6 @@ int main(void)
         cmocka_unit_test(a_tunnel_wakes_an_idle_link_from_whichever_side_has_an_address),
     };
 
+    signal(SIGPIPE, SIG_IGN); /* as a node does */
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
