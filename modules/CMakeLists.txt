@@ -1,5 +1,6 @@
 # A module links only what lies below it, never another module.
-set(modules agent api controller datamesh domainroute gateway interconn scheduler engines/psi)
+set(modules agent api controller datamesh domainroute gateway interconn scheduler uplink
+            engines/psi)
 foreach(module ${modules})
   get_filename_component(name ${module} NAME)
   sotto_library(sotto_${name} ${module} sotto_supervisor)

@@ -10,6 +10,7 @@ const struct module module_table[] = {
     { "gateway",     &gateway_module,     EVERY_MODE,    false,      { NULL } },
     { "datamesh",    &datamesh_module,    WORKLOAD,      false,      { NULL } },
     { "agent",       &agent_module,       WORKLOAD,      false,      { "gateway", "datamesh" } },
+    { "uplink",      &uplink_module,      MODE_BIT(MODE_LITE), false, { "gateway", "agent" } },
     { "api",         &api_module,         EVERY_MODE,    false,      { "gateway", "datamesh" } },
     { "domainroute", &domainroute_module, EVERY_MODE,    true,       { "gateway" } },
     { "scheduler",   &scheduler_module,   CONTROL_PLANE, true,       { "agent" } },

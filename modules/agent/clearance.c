@@ -1,66 +1,102 @@
 #include "modules/agent/clearance.h"
 
-#include "runtime/resource/job.h"
+#include "runtime/resource/assignment.h"
+#include "runtime/resource/job_message.h"
+#include "runtime/resource/order.h"
 #include "runtime/resource/table.h"
 
-static json_t *task_of(const struct round *round, const struct doc *assignment)
+static struct clearance look_up(const struct round *round, const struct doc *assignment)
 {
-    json_t *job = docs_body(round->live, KIND_JOB, assignment->parent);
+    const json_t *job = docs_body(round->live, KIND_JOB, assignment->parent);
+    const json_t *task = job_spec_task(job_spec_of(job), json_get_text(assignment->body, "alias"));
 
-    return job_spec_task(json_object_get(job, "spec"), json_get_text(assignment->body, "alias"));
+    return (struct clearance){
+        .job = job,
+        .task = task,
+        .party = task_role(task, round->domain, json_get_text(assignment->body, "role")),
+        .assignment = assignment->body,
+        .tables = round->found,
+        .app = app_find(json_get_text(task, "app_image")),
+    };
 }
 
 void clearance_gather(const struct round *round, const struct doc *assignment, struct query *query)
 {
-    json_t *consent = docs_body(round->live, KIND_CONSENT, assignment->parent), *uses;
-    json_t *party = task_party(task_of(round, assignment), round->domain);
+    struct clearance replica = look_up(round, assignment);
+    json_t *consent = job_consent(round->live, replica.job, round->domain), *uses;
     const char *grant;
 
-    JSON_FOREACH(input, json_object_get(party, "inputs"))
+    JSON_FOREACH(input, json_object_get(replica.party, "inputs"))
         query_get(query, KIND_TABLE, json_get_text(input, "table"));
     json_object_foreach(json_object_get(consent, "grants"), grant, uses)
         query_get(query, KIND_GRANT, grant);
 }
 
 static enum cause check_data(const struct round *round, const json_t *consent,
-                             struct clearance *clearance, struct error *err)
+                             const struct clearance *replica, struct error *err)
 {
-    const char *name = clearance->run.input, *grant;
+    const char *grant;
     json_t *uses;
 
-    json_object_foreach(json_object_get(consent, "grants"), grant, uses) {
-        if (!grant_is_in_force(docs_body(round->found, KIND_GRANT, grant), round->now_ms)) {
-            error_set(err, ERROR_REFUSED, "%s has been revoked, or has expired", grant);
-            return CAUSE_GRANT_ENDED;
-        }
-    }
-    if (table_find(round->found, name, &clearance->table, err) < 0)
-        return CAUSE_DATA_MISSING;
-    if (!text_equal(table_pin(clearance->table).text,
-                    json_get_text(json_object_get(consent, "tables"), name))) {
-        error_set(err, ERROR_CONFLICT, "table %s is no longer the one that the job was allowed",
-                  name);
-        return CAUSE_DATA_MISSING;
+    json_object_foreach(json_object_get(consent, "grants"), grant, uses)
+        if (!grant_is_in_force(docs_body(round->found, KIND_GRANT, grant), round->now_ms))
+            return refuse(err, CAUSE_GRANT_ENDED, "%s has been revoked, or has expired", grant);
+    JSON_FOREACH(input, json_object_get(replica->party, "inputs")) {
+        const char *name = json_get_text(input, "table");
+        const char *pin = json_get_text(json_object_get(consent, "tables"), name);
+        const struct doc *table;
+
+        if (table_find(round->found, name, &table, err) < 0)
+            return CAUSE_DATA_MISSING;
+        if (pin ? !text_equal(table_pin(table).text, pin)
+                : !table_is_made_by(table->body, job_stamp(replica->job)))
+            return refuse(err, CAUSE_DATA_MISSING,
+                          "table %s is no longer the one that the job was allowed", name);
     }
     return CAUSE_NONE;
+}
+
+static enum cause check_consent(const struct round *round, struct clearance *replica,
+                                struct error *err)
+{
+    json_t *consent = job_consent(round->live, replica->job, round->domain);
+    const char *app = json_get_text(replica->task, "app_image");
+    const char *pin =
+        json_get_text(json_object_get(consent, "apps"), json_get_text(replica->task, "alias"));
+
+    if (consent_of(consent) != CONSENT_GIVEN || !pin)
+        return refuse(err, CAUSE_INVALID_JOB, "this node has not consented to the task");
+    if (!text_equal(pin, app_pin(round->live, app)))
+        return refuse(err, CAUSE_APP_MISSING, "app %s has changed since the job was allowed", app);
+    if (replica->app) {
+        if (replica->app->plan(replica->task, job_initiator(replica->job), round->domain,
+                               &replica->run, err) < 0)
+            return CAUSE_INVALID_JOB;
+        if (!job_party_is_paired(round->live, replica->job, replica->run.partner))
+            return refuse(err, CAUSE_INVALID_JOB, "%s is not a peer", replica->run.partner);
+    }
+    return check_data(round, consent, replica, err);
 }
 
 enum cause clearance_check(const struct round *round, const struct doc *assignment,
                            struct clearance *out, struct error *err)
 {
-    json_t *consent = docs_body(round->live, KIND_CONSENT, assignment->parent);
-    json_t *task = task_of(round, assignment);
+    *out = look_up(round, assignment);
+    if (!out->party)
+        return refuse(err, CAUSE_INVALID_JOB, "the job has no such replica here");
+    if (orders_halt(round->live, out->job) ||
+        assignment_obsolete(assignment->body, out->job) != CAUSE_NONE)
+        return refuse(err, CAUSE_STOPPED, "it was stopped before it began");
 
-    out->job = docs_body(round->live, KIND_JOB, assignment->parent);
-    out->alias = json_get_text(task, "alias");
-    out->app = app_find(json_get_text(task, "app_image"));
-    if (!out->app || consent_of(consent) != CONSENT_GIVEN ||
-        out->app->plan(task, job_initiator(out->job), round->domain, &out->run, err) < 0 ||
-        !job_party_is_paired(round->live, out->job, out->run.partner)) {
-        error_set(err, ERROR_REFUSED, "this node has not consented to the task");
-        return CAUSE_INVALID_JOB;
-    }
-    return check_data(round, consent, out, err);
+    enum cause cause = role_demand(round->live, out->task, out->party, &out->demand, err);
+    if (cause != CAUSE_NONE)
+        return cause;
+    if (json_get_int(assignment->body, "index") >= out->demand.count)
+        return refuse(err, CAUSE_INVALID_JOB, "the job has no such replica here");
+    /* A worker holds no tables, and so has no consent to give. */
+    if (json_get_bool(out->job, "on_worker") && !out->demand.needs_home)
+        return CAUSE_NONE;
+    return check_consent(round, out, err);
 }
 
 void clearance_release(struct clearance *clearance)

@@ -1,32 +1,21 @@
-/* One run of a built-in engine: its process, its tunnel and its output. */
+/* One run of an engine: its process, its log, and the verdict on it. */
 #pragma once
 
-#include "modules/agent/clearance.h"
-#include "runtime/module/node.h"
+#include "modules/agent/runner.h"
 
 #define REPLICA_GRACE_MS 1000
 
-struct replica_spec {
-    const struct clearance *task;
-    int input_fd; /* borrowed */
-    /* The status has changed. Must not free the replica. */
-    event_fn *on_change;
-    void *arg;
-};
-
-struct replica_status {
-    bool ended;       /* the process is gone, and its output is stored or discarded */
-    enum cause cause; /* CAUSE_NONE for a success */
-    char *text;       /* of a failure; for the owner alone */
-    json_t *progress, *summary;
-};
-
 struct replica;
 
-int replica_start(struct node *node, const struct replica_spec *spec, struct replica **out,
-                  struct error *err);
+/*
+ * One that cannot start has ended at once, and its status says why. `on_change` is called for each
+ * later change of the status, and must not free the replica.
+ */
+struct replica *replica_start(struct node *node, struct sweeper *sweeper,
+                              const struct clearance *clearance, event_fn *on_change, void *arg);
 const struct replica_status *replica_status(const struct replica *replica);
-/* Asks the engine to end; if that is what ends it, the replica fails with `cause`. */
+/* Asks the engine to end. Unless it has already, the replica fails with `cause`, whatever it does.
+ */
 void replica_stop(struct replica *replica, enum cause cause);
 /* For teardown: after replica_stop, blocks until the process is gone. */
 void replica_await(struct replica *replica);

@@ -6,15 +6,18 @@
 #include "modules/api/routes.h"
 #include "modules/modules.h"
 #include "runtime/base/alloc.h"
+#include "runtime/base/list.h"
 #include "runtime/base/secret.h"
 #include "runtime/base/text.h"
 #include "runtime/net/listener.h"
+#include "runtime/resource/peer.h"
+#include "runtime/service/peers.h"
 
 #define LOG_MODULE "api"
 #define SERVER_MAX 4
 
 struct api {
-    struct node *node;
+    struct api_state state;
     char *token;
     SSL_CTX *tls;
     int socket_fd;
@@ -31,7 +34,7 @@ static void dispatch(struct api *api, struct http_request *request, bool allowed
     else if (!route || !text_equal(http_method(request), "POST"))
         http_respond_text(request, 404, "no such route; every route of Sotto's API is a POST\n");
     else
-        api_request_begin(api->node, route, request);
+        api_request_begin(&api->state, route, request);
 }
 
 static void on_token_request(void *arg, struct http_request *request)
@@ -46,20 +49,36 @@ static void on_plain_request(void *arg, struct http_request *request)
     dispatch(arg, request, access_is_local_program(request));
 }
 
+static void on_call(void *arg, const char *peer, json_t *message, struct reply *reply)
+{
+    struct api *api = arg;
+    const struct api_route *route = api_route_for_lite(json_get_text(message, "path"));
+
+    if (route && peer_role_of(store_live(api->state.node->store), peer) == PEER_LITE)
+        api_request_for_lite(&api->state, route, peer, json_object_get(message, "params"), reply);
+    else
+        reply_send(reply, json_pack("{ss}", "refused", "not_allowed"));
+}
+
 static void serve(struct api *api, int fd, SSL_CTX *tls, http_handler_fn *handler, void *arg)
 {
     if (fd >= 0)
-        api->servers[api->server_count++] = http_server_new(api->node->loop, fd, tls, handler, arg);
+        api->servers[api->server_count++] =
+            http_server_new(api->state.node->loop, fd, tls, handler, arg);
 }
 
 static void destroy(void *arg)
 {
     struct api *api = arg;
 
+    peers_set_receiver(api->state.node->peers, API_CALL_MESSAGE, NULL, NULL);
+    LIST_FOREACH_REMOVABLE(request, &api->state.from_lites, link)
+        api_request_free(request);
     for (size_t i = 0; i < api->server_count; i++)
         http_server_free(api->servers[i]);
+    job_feed_free(api->state.feed);
     if (api->socket_fd >= 0)
-        unlink(api->node->paths->socket);
+        unlink(api->state.node->paths->socket);
     fd_release(&api->socket_fd);
     SSL_CTX_free(api->tls);
     free(api->token);
@@ -70,7 +89,7 @@ static int start(struct node *node, void **out_self, struct error *err)
 {
     struct api *api = NEW(struct api);
 
-    *api = (struct api){ .node = node, .socket_fd = -1 };
+    *api = (struct api){ .state.node = node, .socket_fd = -1 };
     node_on_destroy(node, "api", destroy, api);
     if (access_load_token(node, &api->token, err) < 0 ||
         access_load_tls(node, &api->tls, err) < 0 ||
@@ -81,6 +100,7 @@ static int start(struct node *node, void **out_self, struct error *err)
           api);
     serve(api, node->ports[PORT_PROBES].fd, NULL, probes_handle, node);
     serve(api, node->ports[PORT_METRICS].fd, NULL, metrics_handle, node);
+    peers_set_receiver(node->peers, API_CALL_MESSAGE, on_call, api);
     if (*node->config->grpc_listen.host)
         log_warn(TAGS(), "this release does not serve gRPC, so grpcListen has no effect");
     *out_self = api;

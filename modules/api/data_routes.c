@@ -4,19 +4,19 @@
 #include "runtime/resource/table.h"
 #include "runtime/service/datamesh.h"
 
-int gather_table(const json_t *params, struct query *query, struct error *err)
+int gather_table(const struct api_request *request, struct query *query, struct error *err)
 {
     const char *name;
 
-    if (api_name(params, "table", &name, err) < 0)
+    if (api_name(request->params, "table", &name, err) < 0)
         return -1;
     query_get(query, KIND_TABLE, name);
     return 0;
 }
 
-int gather_tables(const json_t *params, struct query *query, UNUSED struct error *err)
+int gather_tables(const struct api_request *request, struct query *query, UNUSED struct error *err)
 {
-    api_gather_page(params, KIND_TABLE, NULL, query);
+    api_gather_page(request->params, KIND_TABLE, NULL, query);
     return 0;
 }
 

@@ -3,31 +3,31 @@
 #include "runtime/base/clock.h"
 #include "runtime/csv/columns.h"
 #include "runtime/resource/app.h"
-#include "runtime/resource/kinds.h"
+#include "runtime/resource/demand.h"
 #include "runtime/resource/peer.h"
 #include "runtime/resource/table.h"
 
 #define GRANT_ID_BYTES 6
 
-int gather_table_and_grants(const json_t *params, struct query *query, struct error *err)
+int gather_granting(const struct api_request *request, struct query *query, struct error *err)
 {
-    if (gather_table(params, query, err) < 0)
+    if (gather_table(request, query, err) < 0)
         return -1;
-    query_list(query, KIND_GRANT, json_get_text(params, "table"), 0, QUERY_MAX_DOCS);
+    query_list(query, KIND_GRANT, json_get_text(request->params, "table"), 0, QUERY_MAX_DOCS);
     return 0;
 }
 
-int gather_grants(const json_t *params, struct query *query, struct error *err)
+int gather_grants(const struct api_request *request, struct query *query, struct error *err)
 {
-    api_gather_page(params, KIND_GRANT, json_get_text(params, "table"), query);
-    return json_object_get(params, "table") ? gather_table(params, query, err) : 0;
+    api_gather_page(request->params, KIND_GRANT, json_get_text(request->params, "table"), query);
+    return json_object_get(request->params, "table") ? gather_table(request, query, err) : 0;
 }
 
-int gather_grant(const json_t *params, struct query *query, struct error *err)
+int gather_grant(const struct api_request *request, struct query *query, struct error *err)
 {
     const char *id;
 
-    if (api_name(params, "grant", &id, err) < 0)
+    if (api_name(request->params, "grant", &id, err) < 0)
         return -1;
     query_get(query, KIND_GRANT, id);
     return 0;
@@ -82,25 +82,38 @@ int route_grant_create(struct api_request *request, struct error *err)
     static const char *const keys[] = { "table",    "to",         "app", "columns",
                                         "max_uses", "expires_ms", NULL };
     const json_t *params = request->params;
-    const char *to, *app, *fingerprint;
+    const struct config *config = request->node->config;
+    const struct docs *live = store_live(request->node->store);
+    const char *to, *app, *fingerprint = NULL;
     const struct doc *table;
     json_int_t now_ms = clock_wall_ms();
 
     if (json_check_keys(params, keys, err) < 0 || api_name(params, "to", &to, err) < 0 ||
         api_name(params, "app", &app, err) < 0 ||
-        table_find(&request->found, json_get_text(params, "table"), &table, err) < 0 ||
-        peer_fingerprint(store_live(request->node->store), to, &fingerprint, err) < 0)
+        table_find(&request->found, json_get_text(params, "table"), &table, err) < 0)
         return -1;
-    if (!app_find(app))
-        return error_set(err, ERROR_NOT_FOUND, "there is no app %s; psi is built in", app);
+    /* To a lite's own domain, it is for the jobs that its master submits in that name. */
+    if (!(config->mode == MODE_LITE && text_equal(to, config->domain)) &&
+        peer_fingerprint(live, to, &fingerprint, err) < 0)
+        return -1;
+    if (!app_pin(live, app))
+        return error_set(err, ERROR_NOT_FOUND, "there is no app %s; `sotto app ls` lists them",
+                         app);
+    if (!app_find(app) && json_object_get(params, "columns"))
+        return error_set(err, ERROR_REFUSED,
+                         "app %s is given the whole table, so a grant to it cannot name columns; "
+                         "add a table that has only those",
+                         app);
     if (docs_of_kind(&request->found, KIND_GRANT)->count >= TABLE_MAX_GRANTS)
         return error_set(err, ERROR_LIMIT, "table %s has %d grants; revoke some", table->id,
                          TABLE_MAX_GRANTS);
 
     AUTO(json_release)
-    json_t *grant = json_pack("{ss ss ss ss si sI sO}", "to", to, "fingerprint", fingerprint, "app",
-                              app, "reveal", "self", "uses", 0, "granted_ms", now_ms, "table_uid",
-                              json_object_get(table->body, "uid"));
+    json_t *grant =
+        json_pack("{ss ss* ss* ss ss ss si sI sO}", "to", to, "fingerprint", fingerprint, "via",
+                  json_get_text(docs_body(live, KIND_PEER, to), "via"), "app", app, "app_digest",
+                  app_pin(live, app), "reveal", "self", "uses", 0, "granted_ms", now_ms,
+                  "table_uid", json_object_get(table->body, "uid"));
     if (read_columns(params, table, grant, err) < 0 ||
         read_limit(params, "max_uses", 1, grant, err) < 0 ||
         read_limit(params, "expires_ms", now_ms, grant, err) < 0)

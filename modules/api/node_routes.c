@@ -1,4 +1,4 @@
-/* The machines that run replicas: a master's lites, or else the node's own. */
+/* The machines that run replicas: a master's lites, a lite's domain, or else the node's own. */
 #include "modules/api/peer_removal.h"
 #include "modules/api/routes.h"
 #include "runtime/resource/job.h"
@@ -58,22 +58,47 @@ static void add_usage(const struct docs *live, json_t *items)
     }
 }
 
+json_t *capacity_describe(const struct node *node)
+{
+    AUTO(json_release) json_t *items = describe_own(node);
+    json_t *capacity = json_object();
+
+    add_usage(store_live(node->store), items);
+    json_copy_fields(capacity, json_object_iter_value(json_object_iter(items)),
+                     (const char *[]){ "cpu_milli", "cpu_milli_used", "memory_bytes",
+                                       "memory_bytes_used", "replicas", "replicas_used", NULL });
+    return capacity;
+}
+
+static void on_master_answer(void *request, json_t *envelope, const struct error *err)
+{
+    api_relay(request, envelope, err);
+}
+
 int route_node_list(struct api_request *request, struct error *err)
 {
     const struct node *node = request->node;
-    const char *domain = NULL, *id;
+    const char *master = peer_master(store_live(node->store)), *domain = NULL, *id;
+    struct domain_name caller = peer_domain(request->lite ? request->lite : "");
     json_t *item;
 
     if (json_object_get(request->params, "domain") &&
         api_name(request->params, "domain", &domain, err) < 0)
         return -1;
 
+    if (master && peers_link_is_up(node->peers, master)) {
+        api_ask_master(request, request->route->path, json_incref(request->params),
+                       call_begin(&request->call, node->loop, on_master_answer, request));
+        return 0;
+    }
+
     AUTO(json_release)
     json_t *all = node->config->mode == MODE_MASTER ? describe_lites(node) : describe_own(node);
     json_t *items = json_array();
     add_usage(store_live(node->store), all);
     json_object_foreach(all, id, item)
-        if (!domain || text_equal(peer_domain(id).text, domain))
+        if ((!domain || text_equal(peer_domain(id).text, domain)) &&
+            (!request->lite || text_equal(peer_domain(id).text, caller.text)))
             json_array_append(items, item);
     api_succeed(request, json_pack("{so}", "items", items));
     return 0;

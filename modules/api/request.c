@@ -6,6 +6,8 @@
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/text.h"
+#include "runtime/resource/peer.h"
+#include "runtime/service/peers.h"
 
 #define LOG_MODULE "api"
 #define MAX_CONFLICTS 16
@@ -14,6 +16,8 @@
 /* Kuscia's general codes. */
 #define CODE_INVALID 11100
 #define CODE_UNPARSABLE 11101
+#define CODE_MASTER_AWAY 11103
+#define CODE_NOT_ON_LITE 11104
 #define CODE_NOT_ON_MASTER 11105
 
 void api_request_free(void *arg)
@@ -22,6 +26,10 @@ void api_request_free(void *arg)
 
     if (request->state)
         request->free_state(request->state);
+    if (request->lite)
+        LIST_REMOVE(request, link);
+    reply_error(request->reply, ERROR_UNAVAILABLE, "the node is stopping");
+    free(request->lite);
     call_cancel(&request->call);
     docs_release(&request->found);
     buf_wipe(&request->body);
@@ -31,28 +39,64 @@ void api_request_free(void *arg)
     free(request);
 }
 
-static void respond(struct api_request *request, int code, const char *message, json_t *data)
+static void send_envelope(struct api_request *request, json_t *envelope)
 {
     AUTO(buf_release) struct buf text = { 0 };
-    AUTO(json_release)
-    json_t *envelope = json_pack("{s{si so s[]} so?}", "status", "code", code, "message",
-                                 json_text(message), "details", "data", data);
 
-    json_append(&text, envelope);
-    http_respond(request->http, 200, "application/json; charset=utf-8", buf_data(&text),
-                 text.length);
+    if (request->http) {
+        json_append(&text, envelope);
+        http_respond(request->http, 200, "application/json; charset=utf-8", buf_data(&text),
+                     text.length);
+    } else {
+        reply_send(MOVE(request->reply), json_incref(envelope));
+    }
     api_request_free(request);
+}
+
+static void fail_with(struct api_request *request, int code, const struct error *err)
+{
+    AUTO(json_release)
+    json_t *envelope =
+        json_pack("{s{si so s[] ss} sn}", "status", "code", code, "message",
+                  json_text(err->message), "details", "reason", error_code_name(err->code), "data");
+
+    send_envelope(request, envelope);
 }
 
 void api_succeed(struct api_request *request, json_t *data)
 {
-    respond(request, 0, "success", data);
+    AUTO(json_release)
+    json_t *envelope = json_pack("{s{si ss s[]} so?}", "status", "code", 0, "message", "success",
+                                 "details", "data", data);
+
+    send_envelope(request, envelope);
 }
 
 void api_fail(struct api_request *request, const struct error *err)
 {
-    respond(request, err->code == ERROR_INVALID ? CODE_INVALID : request->route->failure_code,
-            err->message, NULL);
+    fail_with(request, err->code == ERROR_INVALID ? CODE_INVALID : request->route->failure_code,
+              err);
+}
+
+void api_relay(struct api_request *request, json_t *envelope, const struct error *err)
+{
+    static const struct error garbled = { ERROR_FAILED, "the master's answer makes no sense" };
+
+    if (err || !json_is_integer(json_object_get(json_object_get(envelope, "status"), "code")))
+        fail_with(request, CODE_MASTER_AWAY, err ? err : &garbled);
+    else
+        send_envelope(request, envelope);
+}
+
+void api_ask_master(const struct api_request *request, const char *path, json_t *params,
+                    struct reply *reply)
+{
+    struct node *node = request->node;
+    AUTO(json_release)
+    json_t *message =
+        json_pack("{ss ss so}", "type", API_CALL_MESSAGE, "path", path, "params", params);
+
+    peers_send(node->peers, peer_master(store_live(node->store)), message, reply);
 }
 
 static void on_reply(void *arg, json_t *result, const struct error *err)
@@ -115,8 +159,10 @@ void api_rerun(struct api_request *request)
     const struct api_route *route = request->route;
     struct error err;
 
-    if (route->gather && route->gather(request->params, &query, &err) < 0)
+    if (route->gather && route->gather(request, &query, &err) < 0)
         api_fail(request, &err);
+    else if (!query.steps) /* what it found in memory might be archived if the loop ran first */
+        on_found(request, NULL, NULL);
     else
         store_query(request->node->store, &query,
                     call_begin(&request->call, request->node->loop, on_found, request));
@@ -137,12 +183,18 @@ static void on_body(void *arg, const uint8_t *bytes, size_t length)
 
 static void run(struct api_request *request, const void *params, size_t length)
 {
+    static const struct error on_master = { ERROR_REFUSED, "a master holds no data" };
+    static const struct error on_lite = { ERROR_REFUSED,
+                                          "a lite's apps are defined on its master" };
+    enum mode mode = request->node->config->mode;
     struct error err;
 
     if (json_parse(params, length, &request->params, &err) < 0)
-        respond(request, CODE_UNPARSABLE, err.message, NULL);
-    else if (request->route->needs_datamesh && !request->node->datamesh)
-        respond(request, CODE_NOT_ON_MASTER, "a master holds no data", NULL);
+        fail_with(request, CODE_UNPARSABLE, &err);
+    else if (request->route->needs == API_DATAMESH && mode == MODE_MASTER)
+        fail_with(request, CODE_NOT_ON_MASTER, &on_master);
+    else if (request->route->needs == API_CONTROL_PLANE && mode == MODE_LITE)
+        fail_with(request, CODE_NOT_ON_LITE, &on_lite);
     else
         api_rerun(request);
 }
@@ -157,7 +209,8 @@ static void on_body_end(void *arg)
         run(request, buf_data(&request->body), request->body.length);
 }
 
-void api_request_begin(struct node *node, const struct api_route *route, struct http_request *http)
+void api_request_begin(struct api_state *api, const struct api_route *route,
+                       struct http_request *http)
 {
     static const struct http_events events = { .on_body = on_body,
                                                .on_body_end = on_body_end,
@@ -165,12 +218,27 @@ void api_request_begin(struct node *node, const struct api_route *route, struct 
     struct api_request *request = NEW(struct api_request);
     const char *params = http_header(http, API_PARAMS_HEADER);
 
-    *request = (struct api_request){ .node = node, .route = route, .http = http };
+    *request = (struct api_request){ .api = api, .node = api->node, .route = route, .http = http };
     http_listen(http, &events, request);
     if (route->takes_table) {
         http_pause(http, true);
         run(request, params ? params : "{}", params ? strlen(params) : 2);
     }
+}
+
+void api_request_for_lite(struct api_state *api, const struct api_route *route, const char *lite,
+                          json_t *params, struct reply *reply)
+{
+    struct api_request *request = NEW(struct api_request);
+
+    *request = (struct api_request){ .api = api,
+                                     .node = api->node,
+                                     .route = route,
+                                     .lite = xstrdup(lite),
+                                     .reply = reply,
+                                     .params = json_incref(params) };
+    LIST_INSERT_HEAD(&api->from_lites, request, link);
+    api_rerun(request);
 }
 
 int api_name(const json_t *params, const char *key, const char **out, struct error *err)

@@ -11,24 +11,46 @@
 /* Carries the parameters, as JSON, when the body is a table. */
 #define API_PARAMS_HEADER "sotto-params"
 
+#define API_CALL_MESSAGE "call"
+
 struct api_request;
+
+/* What outlives one call. */
+struct api_state {
+    struct node *node;
+    LIST_HEAD(, api_request) from_lites;
+    struct job_feed *feed; /* NULL while nobody watches */
+};
+
+enum api_need {
+    API_ANY_NODE,
+    API_DATAMESH,     /* not a master */
+    API_CONTROL_PLANE /* not a lite */
+};
 
 /* Returns -1 to fail the call; else it has answered, or arranged to. */
 typedef int api_step_fn(struct api_request *request, struct error *err);
 
+typedef int api_gather_fn(const struct api_request *request, struct query *query,
+                          struct error *err);
+
 struct api_route {
     const char *path;
-    int (*gather)(const json_t *params, struct query *query, struct error *err); /* optional */
+    api_gather_fn *gather; /* optional */
     api_step_fn *handle;
     int failure_code; /* in the reply's status, unless the request was simply invalid */
-    bool needs_datamesh;
+    enum api_need needs;
     bool takes_table; /* the body is left to `handle`, paused */
 };
 
 struct api_request {
+    struct api_state *api;
     struct node *node;
     const struct api_route *route;
-    struct http_request *http;
+    struct http_request *http; /* NULL for a lite's call, which has the next three */
+    LIST_ENTRY(api_request) link;
+    char *lite;
+    struct reply *reply;
     json_t *params;
     struct docs found;
 
@@ -44,7 +66,11 @@ struct api_request {
     unsigned conflicts;
 };
 
-void api_request_begin(struct node *node, const struct api_route *route, struct http_request *http);
+void api_request_begin(struct api_state *api, const struct api_route *route,
+                       struct http_request *http);
+/* On a master, for a call that a lite's machine has passed on. The reply is the whole envelope. */
+void api_request_for_lite(struct api_state *api, const struct api_route *route, const char *lite,
+                          json_t *params, struct reply *reply);
 
 /* Each of these ends the request. They take `data`. */
 void api_succeed(struct api_request *request, json_t *data);
@@ -52,6 +78,11 @@ void api_fail(struct api_request *request, const struct error *err);
 /* Succeeds with `data` once the transaction is on disk, and logs the note. */
 void api_commit(struct api_request *request, struct txn *txn, json_t *data, const char *note, ...)
     PRINTF(4, 5);
+/* With the envelope that our master gave; or, given `err`, with why it gave none. */
+void api_relay(struct api_request *request, json_t *envelope, const struct error *err);
+/* Takes `params`. The reply is the master's envelope. */
+void api_ask_master(const struct api_request *request, const char *path, json_t *params,
+                    struct reply *reply);
 /* For another module to answer. */
 struct reply *api_reply(struct api_request *request);
 /* For a route that has sent its own response, or lost the connection. An event_fn. */

@@ -5,36 +5,62 @@
 /* Paths outside /sotto/, and all the codes, are Kuscia's. */
 /* clang-format off */
 static const struct api_route routes[] = {
-    { "/healthZ",                NULL,                    route_health,        11101 },
-    { "/api/v1/job/create",      gather_job,              route_job_create,    11201 },
-    { "/api/v1/job/stop",        gather_job,              route_job_stop,      11205 },
-    { "/api/v1/job/approve",     gather_job,              route_job_approve,   11206 },
-    { "/api/v1/job/cancel",      gather_job,              route_job_cancel,    11209 },
-    { "/sotto/v1/job/list",      gather_jobs,             route_job_list,      11202 },
-    { "/sotto/v1/job/show",      gather_job_and_parts,    route_job_show,      11202 },
-    { "/sotto/v1/job/log",       gather_job,              route_job_log,       13200 },
-    { "/sotto/v1/status",        NULL,                    route_status,        11101 },
-    { "/sotto/v1/peer/invite",   NULL,                    route_peer_invite,   11300 },
-    { "/sotto/v1/peer/join",     NULL,                    route_peer_join,     11300 },
-    { "/sotto/v1/peer/list",     NULL,                    route_peer_list,     11301 },
-    { "/sotto/v1/peer/remove",   NULL,                    route_peer_remove,   11304 },
-    { "/sotto/v1/node/list",     NULL,                    route_node_list,     11301 },
-    { "/sotto/v1/node/remove",   NULL,                    route_node_remove,   11304 },
-    { "/sotto/v1/data/upload",   gather_table,            route_data_upload,   11500, true, true },
-    { "/sotto/v1/data/remove",   gather_table,            route_data_remove,   11501, true },
-    { "/sotto/v1/data/show",     gather_table,            route_data_show,     11502, true },
-    { "/sotto/v1/data/download", gather_table,            route_data_download, 11502, true },
-    { "/sotto/v1/data/list",     gather_tables,           route_data_list,     11503, true },
-    { "/sotto/v1/grant/create",  gather_table_and_grants, route_grant_create,  11700, true },
-    { "/sotto/v1/grant/list",    gather_grants,           route_grant_list,    11702, true },
-    { "/sotto/v1/grant/revoke",  gather_grant,            route_grant_revoke,  11703, true },
+    { "/healthZ",                NULL,            route_health,        11101 },
+    { "/api/v1/job/create",      gather_job_id,   route_job_create,    11201 },
+    { "/api/v1/job/delete",      gather_job,      route_job_delete,    11204 },
+    { "/api/v1/job/stop",        gather_job,      route_job_stop,      11205 },
+    { "/api/v1/job/approve",     gather_job,      route_job_approve,   11206 },
+    { "/api/v1/job/suspend",     gather_job,      route_job_suspend,   11207 },
+    { "/api/v1/job/restart",     gather_job,      route_job_restart,   11208 },
+    { "/api/v1/job/cancel",      gather_job,      route_job_cancel,    11209 },
+    { "/api/v1/appimage/create", NULL,            route_app_create,    13100, API_CONTROL_PLANE },
+    { "/api/v1/appimage/update", NULL,            route_app_update,    13102, API_CONTROL_PLANE },
+    { "/api/v1/appimage/delete", NULL,            route_app_delete,    13103, API_CONTROL_PLANE },
+    { "/sotto/v1/app/list",      NULL,            route_app_list,      13107 },
+    { "/sotto/v1/app/show",      NULL,            route_app_show,      13101 },
+    { "/sotto/v1/job/list",      gather_jobs,     route_job_list,      11202 },
+    { "/sotto/v1/job/show",      gather_job,      route_job_show,      11202 },
+    { "/sotto/v1/job/changes",   NULL,            route_job_changes,   11202 },
+    { "/sotto/v1/job/logs",      gather_job,      route_job_logs,      13200 },
+    { "/sotto/v1/job/log",       gather_job,      route_job_log,       13200 },
+    { "/sotto/v1/status",        NULL,            route_status,        11101 },
+    { "/sotto/v1/peer/invite",   NULL,            route_peer_invite,   11300 },
+    { "/sotto/v1/peer/join",     NULL,            route_peer_join,     11300 },
+    { "/sotto/v1/peer/list",     NULL,            route_peer_list,     11301 },
+    { "/sotto/v1/peer/remove",   NULL,            route_peer_remove,   11304 },
+    { "/sotto/v1/node/list",     NULL,            route_node_list,     11301 },
+    { "/sotto/v1/node/remove",   NULL,            route_node_remove,   11304 },
+    { "/sotto/v1/data/upload",   gather_table,    route_data_upload,   11500, API_DATAMESH, true },
+    { "/sotto/v1/data/remove",   gather_table,    route_data_remove,   11501, API_DATAMESH },
+    { "/sotto/v1/data/show",     gather_table,    route_data_show,     11502, API_DATAMESH },
+    { "/sotto/v1/data/download", gather_table,    route_data_download, 11502, API_DATAMESH },
+    { "/sotto/v1/data/list",     gather_tables,   route_data_list,     11503, API_DATAMESH },
+    { "/sotto/v1/grant/create",  gather_granting, route_grant_create,  11700, API_DATAMESH },
+    { "/sotto/v1/grant/list",    gather_grants,   route_grant_list,    11702, API_DATAMESH },
+    { "/sotto/v1/grant/revoke",  gather_grant,    route_grant_revoke,  11703, API_DATAMESH },
+};
+
+/* All that a lite may ask of its master's API. Each holds it to its own domain. */
+static const struct api_route lite_routes[] = {
+    { "/api/v1/job/create",      gather_job_id,   route_job_create,    11201 },
+    { "/sotto/v1/node/list",     NULL,            route_node_list,     11301 },
 };
 /* clang-format on */
 
+static const struct api_route *find(const struct api_route *table, size_t count, const char *path)
+{
+    for (size_t i = 0; i < count; i++)
+        if (text_equal(table[i].path, path))
+            return &table[i];
+    return NULL;
+}
+
 const struct api_route *api_route_find(const char *path)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
-        if (text_equal(routes[i].path, path))
-            return &routes[i];
-    return NULL;
+    return find(routes, ARRAY_SIZE(routes), path);
+}
+
+const struct api_route *api_route_for_lite(const char *path)
+{
+    return find(lite_routes, ARRAY_SIZE(lite_routes), path);
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "modules/api/request.h"
+#include "runtime/resource/job_file.h"
 
 /* NULL if there is none. */
 const struct api_route *api_route_find(const char *path);
-
-typedef int api_gather_fn(const json_t *params, struct query *query, struct error *err);
+const struct api_route *api_route_for_lite(const char *path);
 
 api_step_fn route_health, route_status;
 
@@ -16,17 +16,26 @@ json_t *peers_describe(const struct node *node);
 bool peer_is_idle(const struct node *node, const char *id);
 
 api_step_fn route_node_list, route_node_remove;
+/* This machine's capacity, and how much of it is in use. */
+json_t *capacity_describe(const struct node *node);
+
+api_step_fn route_app_create, route_app_update, route_app_delete, route_app_list, route_app_show;
 
 api_gather_fn gather_table, gather_tables;
 api_step_fn route_data_list, route_data_show, route_data_remove, route_data_download;
 api_step_fn route_data_upload;
 json_t *table_describe(const char *name, const json_t *body);
 
-api_gather_fn gather_table_and_grants, gather_grants, gather_grant;
+api_gather_fn gather_granting, gather_grants, gather_grant;
 api_step_fn route_grant_create, route_grant_list, route_grant_revoke;
 
-api_gather_fn gather_job, gather_job_and_parts, gather_jobs;
-api_step_fn route_job_create, route_job_approve, route_job_stop, route_job_cancel;
-api_step_fn route_job_list, route_job_show, route_job_log;
-/* The job that the parameter "job_id" names, from memory if it is live. */
-int job_find(const struct api_request *request, const struct doc **out, struct error *err);
+api_gather_fn gather_job_id, gather_job, gather_jobs;
+api_step_fn route_job_create;
+api_step_fn route_job_approve, route_job_stop, route_job_suspend, route_job_restart;
+api_step_fn route_job_cancel, route_job_delete;
+api_step_fn route_job_list, route_job_show, route_job_changes, route_job_logs, route_job_log;
+/* The job that the parameter "job_id" names, after gather_job. */
+int job_find(const struct api_request *request, struct job_file *out, struct error *err);
+
+/* Accepts NULL. */
+void job_feed_free(struct job_feed *feed);

@@ -1,6 +1,6 @@
 #include "modules/api/routes.h"
 #include "runtime/module/manager.h"
-#include "runtime/resource/job.h"
+
 #include "runtime/tls/identity.h"
 
 static json_t *describe_ports(const struct node *node)
@@ -11,16 +11,6 @@ static json_t *describe_ports(const struct node *node)
         if (node->ports[port].fd >= 0)
             json_set_text(ports, port_name(port), address_format(&node->ports[port].address).text);
     return ports;
-}
-
-static json_t *describe_capacity(const struct node *node)
-{
-    json_int_t used = 0;
-
-    DOCS_FOREACH(assignment, docs_of_kind(store_live(node->store), KIND_ASSIGNMENT))
-        used += work_holds_room(work_state_of(assignment->body));
-    return json_pack("{sI sI}", "replicas", (json_int_t)node->config->max_replicas, "replicas_used",
-                     used);
 }
 
 int route_health(struct api_request *request, UNUSED struct error *err)
@@ -45,6 +35,6 @@ int route_status(struct api_request *request, UNUSED struct error *err)
                           identity_fingerprint(node->identity), "ports", describe_ports(node),
                           "modules", modules, "controllers", controllers, "peers",
                           peers_describe(node), "capacity",
-                          node->datamesh ? describe_capacity(node) : NULL));
+                          node->datamesh ? capacity_describe(node) : NULL));
     return 0;
 }

@@ -2,6 +2,7 @@
 #include "modules/api/file_piece.h"
 #include "modules/api/routes.h"
 #include "runtime/base/alloc.h"
+#include "runtime/resource/peer.h"
 #include "runtime/resource/table.h"
 #include "runtime/service/datamesh.h"
 
@@ -111,6 +112,11 @@ int route_data_upload(struct api_request *request, struct error *err)
     *upload = (struct upload){ .datamesh = request->node->datamesh, .fd = -1 };
     request->state = upload;
     request->free_state = upload_free;
+    if (peer_id_is_worker(
+            peer_own_id(store_live(request->node->store), request->node->config->domain)))
+        return error_set(err, ERROR_REFUSED,
+                         "this machine is a worker; a domain's tables are on its home, which "
+                         "`sotto node ls` shows");
     if (table_check_free(&request->found, name, json_get_bool(request->params, "replace"), err) <
             0 ||
         upload->datamesh->draft_open(upload->datamesh, name, &upload->draft, &upload->fd, err) < 0)

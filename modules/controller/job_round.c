@@ -1,11 +1,27 @@
 #include "modules/controller/job_round.h"
 
-#include "modules/controller/archive.h"
+#include "modules/controller/brief.h"
 #include "modules/controller/lifecycle.h"
 #include "modules/controller/party.h"
+#include "modules/controller/report.h"
+#include "runtime/resource/follower.h"
 #include "runtime/resource/job_message.h"
+#include "runtime/resource/peer.h"
+#include "runtime/resource/submission.h"
 
 #define LOG_MODULE "controller"
+
+/* Whether a peer, or its link, has any bearing on the job. */
+static bool job_involves(const struct docs *live, const json_t *job, const char *peer)
+{
+    struct domain_name domain = peer_domain(peer);
+
+    JSON_FOREACH(party, json_object_get(job, "parties"))
+        if (text_equal(json_string_value(party), domain.text) ||
+            text_equal(peer_contact(live, json_string_value(party)), peer))
+            return true;
+    return text_equal(job_source(job), peer);
+}
 
 static void note_state(struct round *round, const json_t *job)
 {
@@ -17,43 +33,84 @@ static void note_state(struct round *round, const json_t *job)
                buf_text(&text));
 }
 
-/* The others hear of a job only once our own checks have passed. */
-static void announce(struct round *round, json_t *job, const json_t *before)
+/* One message for each other control plane, naming the parties that it serves. */
+static void announce(struct round *round, const json_t *job)
 {
-    bool announced = json_get_int(before, "sequence") > 0;
-    bool checked = consent_of(job_report(round->live, job, round->domain)) == CONSENT_GIVEN;
+    AUTO(json_release) json_t *addressees = job_contacts(round->live, job);
+    const char *contact;
+    json_t *domains;
 
-    if (announced ? json_equal(job, before) : !checked || job_has_ended(job))
-        return;
-    json_set_int(job, "sequence", json_get_int(before, "sequence") + 1);
-    JSON_FOREACH(party, json_object_get(job, "parties"))
-        if (!text_equal(json_string_value(party), round->domain))
-            txn_post(&round->txn, job, json_string_value(party), job_to_message(job));
+    json_object_foreach(addressees, contact, domains) {
+        json_t *message = job_to_message(job, MESSAGE_JOB, json_get_int(job, "sequence"));
+
+        json_object_set(message, "to", domains);
+        txn_post(&round->txn, round->live, contact, message);
+    }
 }
 
-void job_round_decide(struct round *round)
+static void lead(struct round *round, json_t *job, const json_t *before, json_t *reports)
+{
+    DOCS_FOREACH(report, docs_of_parent(round->live, KIND_REPORT, job_id(job)))
+        json_object_set(reports, json_get_text(report->body, "speaker"), report->body);
+    lifecycle_advance(round, job, reports);
+    if (json_equal(job, before))
+        return;
+    json_set_int(job, "sequence", json_get_int(before, "sequence") + 1);
+    if (job_state_of(job) != job_state_of(before))
+        note_state(round, job);
+    if (json_get_int(job, "announced_ms"))
+        announce(round, job);
+}
+
+static void follow(struct round *round, json_t *job, json_t *reports)
+{
+    const char *speaker;
+    json_t *report;
+
+    follower_watch(round, job);
+    json_object_foreach(reports, speaker, report) {
+        if (!follower_should_report(job, report) ||
+            !report_advance(report, job_part(round->live, KIND_REPORT, job, speaker)))
+            continue;
+        txn_ensure(&round->txn, round->live, KIND_REPORT, part_id(job_id(job), speaker).text,
+                   job_id(job), json_incref(report));
+        if (job_party_is_paired(round->live, job, job_source(job)))
+            txn_post(&round->txn, round->live, job_source(job),
+                     report_to_message(job, MESSAGE_REPORT, report));
+    }
+}
+
+static void decide(UNUSED void *arg, struct round *round)
 {
     const struct doc *stored = docs_get(round->live, KIND_JOB, round->key);
 
-    if (!stored)
+    if (!stored || reports_check_room(round, stored->body))
         return;
 
     AUTO(json_release) json_t *job = job_copy(stored->body);
-    bool initiates = text_equal(job_initiator(job), round->domain);
-    if (initiates) {
-        lifecycle_advance(round, job);
-        announce(round, job, stored->body);
-    } else {
-        lifecycle_watch_initiator(round, job);
-    }
-    if (job_state_of(job) != job_state_of(stored->body))
-        note_state(round, job);
+    AUTO(json_release) json_t *reports = reports_of_our_own(round, job);
+    if (job_source(job))
+        follow(round, job, reports);
+    else
+        lead(round, job, stored->body, reports);
     txn_ensure(&round->txn, round->live, KIND_JOB, stored->id, stored->parent, json_incref(job));
-
-    party_direct(round, job);
-    const json_t *report = party_report(round, job);
-    if (report && !initiates && !job_has_ended(job))
-        txn_post(&round->txn, job, job_initiator(job), report_to_message(job, report));
+    party_direct(round, job, reports);
+    if (round->config->mode == MODE_MASTER)
+        brief_machines(round, job);
     if (txn_is_empty(&round->txn) && job_has_ended(job))
-        archive_job(round, stored);
+        job_put_away(round, stored);
 }
+
+static void on_change(struct reconciler *reconciler, const struct docs *live, const struct doc *doc)
+{
+    const char *job = job_of_doc(doc);
+
+    if (job && docs_get(live, KIND_JOB, job))
+        reconciler_wake(reconciler, job);
+    if (text_equal(doc->kind, KIND_ROUTE) || text_equal(doc->kind, KIND_PEER))
+        DOCS_FOREACH(each, docs_of_kind(live, KIND_JOB))
+            if (job_involves(live, each->body, doc->id))
+                reconciler_wake(reconciler, each->id);
+}
+
+const struct reconciler_rules controller_rules = { "controller", on_change, NULL, decide };

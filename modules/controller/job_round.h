@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/store/round.h"
+#include "runtime/module/reconciler.h"
 
 /* Everything that the controller decides about the job that is the round's key. */
-void job_round_decide(struct round *round);
+extern const struct reconciler_rules controller_rules;

@@ -1,243 +1,243 @@
 #include "modules/controller/lifecycle.h"
 
-#include <string.h>
-
+#include "modules/controller/task.h"
 #include "runtime/resource/job_waits.h"
+#include "runtime/resource/order.h"
+#include "runtime/resource/peer.h"
 
-/* No event leads to Pending, so an empty cell can mean that the event is ignored. */
-static const enum job_state transitions[JOB_STATE_COUNT][JOB_EVENT_COUNT] = {
-    [JOB_PENDING][JOB_ON_APPROVAL_ASKED] = JOB_AWAITING_APPROVAL,
-    [JOB_PENDING][JOB_ON_ALL_CONSENT] = JOB_RUNNING,
-    [JOB_PENDING][JOB_ON_REJECTION] = JOB_REJECTED,
-    [JOB_PENDING][JOB_ON_FAILURE] = JOB_FAILED,
-    [JOB_PENDING][JOB_ON_CANCEL] = JOB_CANCELLED,
-    [JOB_AWAITING_APPROVAL][JOB_ON_ALL_CONSENT] = JOB_RUNNING,
-    [JOB_AWAITING_APPROVAL][JOB_ON_REJECTION] = JOB_REJECTED,
-    [JOB_AWAITING_APPROVAL][JOB_ON_FAILURE] = JOB_FAILED,
-    [JOB_AWAITING_APPROVAL][JOB_ON_CANCEL] = JOB_CANCELLED,
-    [JOB_RUNNING][JOB_ON_ALL_DONE] = JOB_SUCCEEDED,
-    [JOB_RUNNING][JOB_ON_FAILURE] = JOB_FAILED,
-    [JOB_RUNNING][JOB_ON_CANCEL] = JOB_CANCELLED,
-};
-
-enum job_state job_next_state(enum job_state state, enum job_event event)
+static bool moves_on(const json_t *job, enum job_event event)
 {
-    return transitions[state][event] == JOB_PENDING ? state : transitions[state][event];
+    return job_next_state(job_state_of(job), event) != job_state_of(job);
 }
 
-static void apply(struct round *round, json_t *job, enum job_event event)
+static void apply(const struct decision *decision, enum job_event event)
 {
-    job_set_state(job, job_next_state(job_state_of(job), event), round->now_ms);
+    json_t *job = decision->job;
+
+    job_set_state(job, job_next_state(job_state_of(job), event), decision->round->now_ms);
 }
 
-static bool is_active(enum task_phase phase)
+/* Takes `failure`. */
+static void halt(const struct decision *decision, enum job_event event, json_t *failure)
 {
-    return phase == TASK_RESERVING || phase == TASK_RUNNING || phase == TASK_FAILING;
+    json_t *job = decision->job;
+
+    if (moves_on(job, event))
+        job_halt(job, job_next_state(job_state_of(job), event), failure, decision->round->now_ms);
+    else
+        json_decref(failure);
 }
 
-/* Ends the job and its unfinished tasks. `task` and `reason` may be NULL. */
-static void end_job(struct round *round, json_t *job, enum job_event event, const char *party,
-                    const char *task, enum cause cause, const char *reason)
+static void restart(const struct decision *decision)
 {
-    if (job_next_state(job_state_of(job), event) == job_state_of(job))
+    json_t *job = decision->job;
+
+    if (!moves_on(job, JOB_ON_RESTART) || attempt_of(job) >= JOB_MAX_ATTEMPTS ||
+        json_get_bool(job, "deleted"))
         return;
-    apply(round, job, event);
-    json_object_set_new(job, "failure",
-                        json_pack("{ss ss* ss* ss*}", "party", party, "task", task, "cause",
-                                  cause_name(cause), "reason", reason));
-    JSON_FOREACH(each, job_tasks(job)) {
-        const char *alias = json_get_text(each, "alias");
-
-        if (is_active(job_task_phase(job, alias)))
-            job_set_phase(job, alias, TASK_FAILED, NULL, round->now_ms);
-    }
+    apply(decision, JOB_ON_RESTART);
+    json_set_int(job, "attempt", attempt_of(job) + 1);
+    json_set_int(job, "attempt_ms", decision->round->now_ms);
+    json_object_del(job, "failure");
+    JSON_FOREACH(task, job_tasks(job))
+        task_apply(decision, json_get_text(task, "alias"), TASK_ON_RESTART);
 }
 
-/* Ends the job if the party has asked for that, or does not take part. */
-static void heed_refusal(struct round *round, json_t *job, const char *party)
+static void heed_request(const struct decision *decision, const char *speaker, const json_t *report)
 {
-    json_t *report = job_report(round->live, job, party);
-    const char *reason = json_get_text(report, "reason");
+    json_t *job = decision->job, *before = json_object_get(job, "heeded");
+    json_t *heeded = before ? json_copy(before) : json_object();
     enum job_request request = job_request_of(report);
-    bool rejects = consent_of(report) == CONSENT_REJECTED;
+    struct domain_name party = peer_domain(speaker);
 
-    if (request == REQUEST_CANCEL)
-        end_job(round, job, JOB_ON_CANCEL, party, NULL, CAUSE_STOPPED, reason);
-    else if (request == REQUEST_STOP || (rejects && job_state_of(job) == JOB_RUNNING))
-        end_job(round, job, JOB_ON_FAILURE, party, NULL, CAUSE_STOPPED, reason);
-    else if (rejects)
-        end_job(round, job, JOB_ON_REJECTION, party, NULL, CAUSE_NONE, reason);
-    else if (consent_of(report) == CONSENT_UNABLE)
-        end_job(round, job, JOB_ON_FAILURE, party, json_get_text(report, "task"), cause_of(report),
-                NULL);
+    json_set_int(heeded, speaker, json_get_int(report, "serial"));
+    json_object_set_new(job, "heeded", heeded);
+    if (request == REQUEST_RESTART)
+        restart(decision);
+    else
+        halt(decision, job_request_event(request),
+             failure_new(party.text, NULL,
+                         request == REQUEST_SUSPEND ? CAUSE_SUSPENDED : CAUSE_STOPPED,
+                         json_get_text(report, "reason")));
+    if (request == REQUEST_DELETE && (text_equal(party.text, job_initiator(job)) ||
+                                      text_equal(party.text, decision->round->domain)))
+        json_object_set_new(job, "deleted", json_true());
 }
 
-static void heed_parties(struct round *round, json_t *job)
+/* Restarts go first, so that a stop that comes with one is not lost on a job that had ended. */
+static void heed_requests(const struct decision *decision)
 {
+    const char *speaker;
+    json_t *report;
+
+    for (int restarts = 1; restarts >= 0; restarts--)
+        json_object_foreach((json_t *)decision->reports, speaker, report)
+            if (request_is_pending(report, decision->job) &&
+                (job_request_of(report) == REQUEST_RESTART) == restarts)
+                heed_request(decision, speaker, report);
+}
+
+/* A master that initiates a job has no data of its own to be asked about. */
+static enum consent consent_from(const struct decision *decision, const char *party)
+{
+    if (text_equal(party, decision->round->domain) && !job_serves(decision->job, party))
+        return CONSENT_GIVEN;
+    return consent_of(decision_report(decision, party));
+}
+
+static void heed_consent(const struct decision *decision, const char *party)
+{
+    const struct round *round = decision->round;
+    json_t *report = decision_report(decision, party);
+    const char *reason = json_get_text(report, "reason");
+    enum consent consent = consent_from(decision, party);
+
+    if (!text_equal(party, round->domain) &&
+        !job_party_is_paired(round->live, decision->job, party))
+        halt(decision, JOB_ON_FAILURE, failure_new(party, NULL, CAUSE_UNPAIRED, NULL));
+    else if (consent == CONSENT_AWAITING)
+        apply(decision, JOB_ON_APPROVAL_ASKED);
+    else if (consent == CONSENT_REJECTED && moves_on(decision->job, JOB_ON_REJECTION))
+        halt(decision, JOB_ON_REJECTION, failure_new(party, NULL, CAUSE_NONE, reason));
+    else if (consent == CONSENT_REJECTED)
+        halt(decision, JOB_ON_FAILURE, failure_new(party, NULL, CAUSE_STOPPED, reason));
+    else if (consent == CONSENT_UNABLE)
+        halt(decision, JOB_ON_FAILURE,
+             failure_new(party, json_get_text(report, "task"), cause_of(report), NULL));
+}
+
+/* The others hear of a job only once its initiator's own checks have passed. */
+static void heed_parties(const struct decision *decision)
+{
+    json_t *job = decision->job;
     bool all_consent = true;
 
-    JSON_FOREACH(name, json_object_get(job, "parties")) {
-        enum consent consent = consent_of(job_report(round->live, job, json_string_value(name)));
-
-        heed_refusal(round, job, json_string_value(name));
-        if (consent == CONSENT_AWAITING)
-            apply(round, job, JOB_ON_APPROVAL_ASKED);
-        all_consent = all_consent && consent == CONSENT_GIVEN;
+    JSON_FOREACH(party, json_object_get(job, "parties")) {
+        heed_consent(decision, json_string_value(party));
+        all_consent &= consent_from(decision, json_string_value(party)) == CONSENT_GIVEN;
     }
+    if (!json_get_int(job, "announced_ms") && !job_has_ended(job) &&
+        consent_from(decision, job_initiator(job)) == CONSENT_GIVEN)
+        json_set_int(job, "announced_ms", decision->round->now_ms);
     if (all_consent)
-        apply(round, job, JOB_ON_ALL_CONSENT);
+        apply(decision, JOB_ON_ALL_CONSENT);
 }
 
-/* What the parties of one task have reported. */
-struct tally {
-    const char *unreserved; /* the first by name that holds no room */
-    const char *failed;     /* one that failed for a reason of its own */
-    const char *deserted;   /* one whose engine lost its partner */
-    const char *unreachable;
-    enum cause cause; /* of `failed` */
-    size_t unfinished;
-};
-
-static struct tally tally_of(const struct round *round, const json_t *job, const json_t *task)
+/* The failure of the first task that the job cannot do without, or NULL. */
+static json_t *critical_failure(const json_t *job)
 {
-    struct tally tally = { 0 };
-
-    JSON_FOREACH(each, json_object_get(task, "parties")) {
-        const char *party = json_get_text(each, "domain_id");
-        json_t *entry =
-            report_task(job_report(round->live, job, party), json_get_text(task, "alias"));
-        enum work_state state = work_state_of(entry);
-
-        if ((state == WORK_QUEUED || state == WORK_STATE_COUNT) &&
-            (!tally.unreserved || strcmp(party, tally.unreserved) < 0))
-            tally.unreserved = party;
-        if (state == WORK_FAILED && cause_of(entry) == CAUSE_PARTNER_LEFT) {
-            tally.deserted = party;
-        } else if (state == WORK_FAILED) {
-            tally.failed = party;
-            tally.cause = cause_of(entry);
-        }
-        if (!work_has_ended(state)) {
-            tally.unfinished++;
-            if (!text_equal(party, round->domain) && link_down_since_ms(round->live, party))
-                tally.unreachable = party;
-        }
-    }
-    return tally;
-}
-
-/*
- * The parties reserve one after another, in the order of their names. Every initiator uses that
- * order, so no two jobs can each hold the room that the other is waiting for.
- */
-static void advance_task(struct round *round, json_t *job, const json_t *task)
-{
-    const char *alias = json_get_text(task, "alias");
-    struct tally tally = tally_of(round, job, task);
-    enum task_phase phase = job_task_phase(job, alias);
-
-    if (tally.failed) {
-        end_job(round, job, JOB_ON_FAILURE, tally.failed, alias, tally.cause, NULL);
-    } else if (tally.deserted) {
-        job_set_phase(job, alias, TASK_FAILING, NULL, round->now_ms);
-
-        int64_t since_ms = json_get_int(job_task_status(job, alias), "since_ms");
-        if (!tally.unfinished || round_is_past(round, since_ms + FAILING_GRACE_MS))
-            end_job(round, job, JOB_ON_FAILURE,
-                    tally.unreachable ? tally.unreachable : tally.deserted, alias,
-                    tally.unreachable ? CAUSE_UNREACHABLE : CAUSE_PARTNER_LEFT, NULL);
-    } else if (phase == TASK_RESERVING) {
-        job_set_phase(job, alias, tally.unreserved ? TASK_RESERVING : TASK_RUNNING,
-                      tally.unreserved, round->now_ms);
-    } else if (!tally.unfinished) {
-        job_set_phase(job, alias, TASK_SUCCEEDED, NULL, round->now_ms);
-    }
-}
-
-static bool is_ready(const json_t *job, const json_t *task)
-{
-    JSON_FOREACH(dependency, json_object_get(task, "dependencies"))
-        if (job_task_phase(job, json_string_value(dependency)) != TASK_SUCCEEDED)
-            return false;
-    return job_task_phase(job, json_get_text(task, "alias")) == TASK_WAITING;
-}
-
-/* The ready task of the highest priority, the first written among equals; or NULL. */
-static json_t *next_task(const json_t *job)
-{
-    json_t *best = NULL;
-
-    JSON_FOREACH(task, job_tasks(job))
-        if (is_ready(job, task) &&
-            (!best || json_get_int(task, "priority") > json_get_int(best, "priority")))
-            best = task;
-    return best;
-}
-
-static void advance_tasks(struct round *round, json_t *job)
-{
-    int64_t room = json_get_int(json_object_get(job, "spec"), "max_parallelism");
-    size_t succeeded = 0;
+    json_t *first = NULL;
 
     JSON_FOREACH(task, job_tasks(job)) {
-        const char *alias = json_get_text(task, "alias");
+        json_t *status = job_task_status(job, json_get_text(task, "alias"));
 
-        if (is_active(job_task_phase(job, alias)))
-            advance_task(round, job, task);
-        room -= is_active(job_task_phase(job, alias));
-        succeeded += job_task_phase(job, alias) == TASK_SUCCEEDED;
+        if (json_object_get(status, "failure") && !json_get_bool(task, "tolerable") &&
+            (!first || json_get_int(status, "since_ms") < json_get_int(first, "since_ms")))
+            first = status;
     }
-    if (succeeded == json_array_size(job_tasks(job)))
-        apply(round, job, JOB_ON_ALL_DONE);
-    for (json_t *task; room > 0 && !job_has_ended(job) && (task = next_task(job)); room--) {
-        job_set_phase(job, json_get_text(task, "alias"), TASK_RESERVING, NULL, round->now_ms);
-        advance_task(round, job, task);
+    return json_object_get(first, "failure");
+}
+
+static void advance_running(const struct decision *decision)
+{
+    json_t *job = decision->job;
+
+    tasks_advance(decision);
+
+    json_t *failure = critical_failure(job);
+    if (!(failure && job_spec_is_strict(job_spec_of(job))) && tasks_start_ready(decision) > 0)
+        return;
+    if (failure)
+        halt(decision, JOB_ON_FAILURE, json_incref(failure));
+    else
+        apply(decision, JOB_ON_ALL_DONE);
+}
+
+static void add_consent_waits(const struct decision *decision, json_t *waits)
+{
+    const json_t *job = decision->job;
+    int64_t asked_ms = MAX(json_get_int(job, "announced_ms"), json_get_int(job, "attempt_ms"));
+
+    JSON_FOREACH(name, json_object_get(job, "parties")) {
+        const char *party = json_string_value(name);
+        bool awaiting = consent_from(decision, party) == CONSENT_AWAITING;
+        bool asked = json_get_int(job, "announced_ms") || text_equal(party, job_initiator(job));
+        bool unanswered = consent_from(decision, party) == CONSENT_COUNT && asked &&
+                          !text_equal(party, decision->round->domain);
+
+        if (awaiting || unanswered)
+            waits_add(waits, decision->round,
+                      &(struct wait){ .kind = awaiting ? WAIT_APPROVAL : WAIT_DELIVERY,
+                                      .party = party,
+                                      .since_ms = MAX(asked_ms, json_get_int(job, "created_ms")),
+                                      .timeout_ms = job_timeout_ms(job_spec_of(job),
+                                                                   awaiting ? TIMEOUT_APPROVAL
+                                                                            : TIMEOUT_DELIVERY) });
     }
 }
 
-static void enforce_deadlines(struct round *round, json_t *job)
+static json_t *list_waits(const struct decision *decision)
 {
-    AUTO(json_release) json_t *waits = job_waits(round->live, job, round->domain);
+    const json_t *job = decision->job;
+    json_t *waits = json_array();
+    struct wait wait = { .since_ms = json_get_int(job, "since_ms") };
 
-    JSON_FOREACH(party, json_object_get(job, "parties")) {
-        const char *name = json_string_value(party);
-
-        if (!text_equal(name, round->domain) && !job_party_is_paired(round->live, job, name))
-            end_job(round, job, JOB_ON_FAILURE, name, NULL, CAUSE_UNPAIRED, NULL);
+    if (job_state_of(job) < JOB_RUNNING) {
+        add_consent_waits(decision, waits);
+    } else if (job_state_of(job) == JOB_SUSPENDED) {
+        wait.kind = WAIT_RESTART;
+        wait.party = json_get_text(json_object_get(job, "failure"), "party");
+        wait.timeout_ms = SUSPENSION_MAX_MS;
+    } else if (job_state_of(job) == JOB_RUNNING) {
+        wait.kind = WAIT_RUN;
+        wait.party = tasks_add_waits(decision, waits);
+        wait.timeout_ms = job_timeout_ms(job_spec_of(job), TIMEOUT_JOB_RUN);
     }
+    if (wait.timeout_ms && wait.party)
+        waits_add(waits, decision->round, &wait);
+    return waits;
+}
+
+/* False if the wait goes on. Those for a retry and for a machine are ended elsewhere. */
+static bool enforce(const struct decision *decision, const json_t *wait)
+{
+    if (wait_kind_of(wait) == WAIT_RETRY || wait_kind_of(wait) == WAIT_MACHINE ||
+        !round_is_past(decision->round, json_get_int(wait, "until_ms")))
+        return false;
+    if (json_get_text(wait, "task"))
+        task_time_out(decision, wait);
+    else
+        halt(decision, JOB_ON_FAILURE,
+             failure_new(json_get_text(wait, "party"), NULL, cause_of(wait), NULL));
+    return true;
+}
+
+static bool enforce_deadlines(const struct decision *decision)
+{
+    AUTO(json_release) json_t *waits = list_waits(decision);
+
     JSON_FOREACH(wait, waits)
-        if (round_is_past(round, json_get_int(wait, "until_ms")))
-            end_job(round, job, JOB_ON_FAILURE, json_get_text(wait, "party"),
-                    json_get_text(wait, "task"), cause_of(wait), NULL);
+        if (enforce(decision, wait))
+            return true;
+    while (json_array_size(waits) > WAITS_SHOWN_MAX)
+        json_array_remove(waits, json_array_size(waits) - 1);
+    if (json_array_size(waits) > 0)
+        json_object_set(decision->job, "waits", waits);
+    else
+        json_object_del(decision->job, "waits");
+    return false;
 }
 
-void lifecycle_advance(struct round *round, json_t *job)
+void lifecycle_advance(struct round *round, json_t *job, const json_t *reports)
 {
+    const struct decision decision = { round, job, reports };
+
+    heed_requests(&decision);
     if (job_has_ended(job))
         return;
-    heed_parties(round, job);
-    if (job_state_of(job) == JOB_RUNNING)
-        advance_tasks(round, job);
-    enforce_deadlines(round, job);
-}
-
-/* Our report changes with each thing that we decide or do for the job, and says when. */
-void lifecycle_watch_initiator(struct round *round, json_t *job)
-{
-    json_t *report = job_report(round->live, job, round->domain);
-    int64_t since_ms = report ? json_get_int(report, "since_ms") : json_get_int(job, "created_ms");
-    const char *initiator = job_initiator(job);
-    bool engine_runs = false;
-
-    if (job_has_ended(job))
-        return;
-    DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job)))
-        engine_runs |= work_state_of(assignment->body) == WORK_RUNNING;
-
-    if (!job_party_is_paired(round->live, job, initiator))
-        end_job(round, job, JOB_ON_FAILURE, initiator, NULL, CAUSE_UNPAIRED, NULL);
-    if (round_is_past(round, since_ms + DELIVERY_TIMEOUT_MS))
-        heed_refusal(round, job, round->domain);
-    if (!engine_runs && round_is_past(round, since_ms + APPROVAL_TIMEOUT_MS + DELIVERY_TIMEOUT_MS))
-        end_job(round, job, JOB_ON_FAILURE, initiator, NULL, CAUSE_ABANDONED, NULL);
+    heed_parties(&decision);
+    do {
+        if (job_state_of(job) == JOB_RUNNING)
+            advance_running(&decision);
+    } while (enforce_deadlines(&decision));
 }

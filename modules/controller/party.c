@@ -2,123 +2,140 @@
 
 #include <string.h>
 
+#include "runtime/resource/assignment.h"
+#include "runtime/resource/demand.h"
 #include "runtime/resource/job_waits.h"
+#include "runtime/resource/order.h"
+#include "runtime/resource/peer.h"
 
-/* Why our part of a task must end now, or CAUSE_NONE. */
-static enum cause reason_to_stop(struct round *round, const json_t *job, const char *alias,
-                                 const json_t *waits)
+#define LOG_MODULE "controller"
+
+static bool is_machine_lost(struct round *round, const json_t *job, const json_t *assignment)
 {
-    json_t *order = docs_body(round->live, KIND_ORDER, job_id(job));
+    const char *machine = json_get_text(assignment, "machine");
+    AUTO(json_release) json_t *waits = json_array();
+
+    if (round->config->mode != MODE_MASTER || !work_holds_room(work_state_of(assignment)))
+        return false;
+    waits_add_for_machine(waits, round, job, assignment);
+    JSON_FOREACH(wait, waits)
+        if (round_is_past(round, json_get_int(wait, "until_ms")))
+            return true;
+    return peer_role_of(round->live, machine) != PEER_LITE ||
+           !job_party_is_paired(round->live, job, json_get_text(assignment, "domain"));
+}
+
+/* The authority ends a lease. This is for one that does not, or cannot be heard. */
+static bool has_outstayed_lease(struct round *round, const json_t *job, const json_t *assignment)
+{
+    json_t *task = job_spec_task(job_spec_of(job), json_get_text(assignment, "alias"));
+    struct wait lease = { .kind = WAIT_ROOM,
+                          .since_ms = json_get_int(assignment, "since_ms"),
+                          .timeout_ms = task_timeout_ms(task, TIMEOUT_LEASE) +
+                                        2 * job_timeout_ms(job_spec_of(job), TIMEOUT_LINK) };
+
+    return job_source(job) && round_is_past(round, wait_deadline_ms(round, &lease));
+}
+
+/* Room is held for one round of reserving. The next begins from nothing. */
+static bool is_of_past_round(const json_t *job, const json_t *assignment)
+{
+    const char *alias = json_get_text(assignment, "alias");
+
+    return attempt_of(assignment) == attempt_of(job) &&
+           work_state_of(assignment) <= WORK_RESERVED &&
+           (job_task_phase(job, alias) == TASK_PAUSING ||
+            json_get_int(assignment, "round") !=
+                json_get_int(job_task_status(job, alias), "round"));
+}
+
+static void direct_assignment(struct round *round, const json_t *job, const struct doc *assignment,
+                              bool halted)
+{
+    const json_t *body = assignment->body;
+    const char *alias = json_get_text(body, "alias");
+    enum cause obsolete = halted ? CAUSE_STOPPED : assignment_obsolete(body, job);
+
+    if (assignment_is_spent(body, job) || is_of_past_round(job, body)) {
+        txn_delete(&round->txn, assignment);
+    } else if (is_machine_lost(round, job, body)) {
+        txn_update(&round->txn, assignment,
+                   assignment_failed(body, CAUSE_MACHINE_LOST, NULL, round->now_ms));
+        round_note(round, LOG_LEVEL_WARN, TAGS(.job = job_id(job), .task = alias),
+                   "machine %s is lost", json_get_text(body, "machine"));
+    } else if (obsolete != CAUSE_NONE) {
+        assignment_stop(round, assignment, obsolete);
+    } else if (work_state_of(body) == WORK_RESERVED) {
+        if (job_task_phase(job, alias) == TASK_RUNNING)
+            txn_update(&round->txn, assignment,
+                       assignment_moved(body, WORK_STARTING, round->now_ms));
+        else if (has_outstayed_lease(round, job, body))
+            assignment_stop(round, assignment, CAUSE_LEASE_EXPIRED);
+    }
+}
+
+/* A member that a task began without may still join it. */
+static bool is_turn_of(const json_t *job, const char *alias, const char *domain)
+{
     enum task_phase phase = job_task_phase(job, alias);
 
-    if (job_has_ended(job) || job_request_of(order) != JOB_REQUEST_COUNT || phase == TASK_FAILED ||
-        phase == TASK_SUCCEEDED)
-        return CAUSE_STOPPED;
-    /* The initiator fails the job on these deadlines too, but we might never hear of it. */
-    JSON_FOREACH(wait, waits)
-        if (text_equal(json_get_text(wait, "task"), alias) && cause_of(wait) == CAUSE_UNREACHABLE &&
-            round_is_past(round, json_get_int(wait, "until_ms")))
-            return CAUSE_PARTNER_LEFT;
-    return CAUSE_NONE;
+    if (job_task_dropped(job, alias, domain) != CAUSE_NONE)
+        return false;
+    return phase == TASK_RUNNING ||
+           (phase == TASK_RESERVING &&
+            strcmp(domain, json_get_text(job_task_status(job, alias), "turn")) <= 0);
 }
 
-static void stop(struct round *round, const struct doc *assignment, enum cause cause)
+static void assign(struct round *round, const json_t *job, const json_t *task, const char *domain)
 {
-    enum work_state state = work_state_of(assignment->body);
+    const char *alias = json_get_text(task, "alias");
+    AUTO(json_release) json_t *gang = json_array();
+    struct error err;
+    enum cause cause = task_demand(round->live, task, domain, gang, &err);
 
-    if (state == WORK_QUEUED || state == WORK_RESERVED) {
-        txn_update(&round->txn, assignment,
-                   assignment_failed(assignment->body, cause, NULL, round->now_ms));
-    } else if (!work_has_ended(state) && !json_get_text(assignment->body, "stop")) {
-        json_t *stopping = json_copy(assignment->body);
-
-        json_set_text(stopping, "stop", cause_name(cause));
-        txn_update(&round->txn, assignment, stopping);
+    /* The app has gone since the party consented. One failed replica says so. */
+    if (cause != CAUSE_NONE) {
+        json_array_clear(gang);
+        json_array_append_new(gang, json_pack("{ss ss si sb}", "alias", alias, "domain", domain,
+                                              "index", 0, "required", true));
+    }
+    JSON_FOREACH(replica, gang) {
+        json_set_int(replica, "attempt", attempt_of(job));
+        json_set_int(replica, "round", json_get_int(job_task_status(job, alias), "round"));
+        txn_create(&round->txn, KIND_ASSIGNMENT,
+                   part_id(job_id(job), assignment_name(replica).text).text, job_id(job), DOC_LIVE,
+                   cause == CAUSE_NONE
+                       ? assignment_moved(replica, WORK_ASKED, round->now_ms)
+                       : assignment_failed(replica, cause, err.message, round->now_ms));
     }
 }
 
-static bool is_our_turn(const struct round *round, const json_t *job, const char *alias)
+void party_direct(struct round *round, const json_t *job, const json_t *reports)
 {
-    const char *turn = json_get_text(job_task_status(job, alias), "turn");
-
-    return job_task_phase(job, alias) == TASK_RESERVING && turn && strcmp(round->domain, turn) <= 0;
-}
-
-/* An assignment stays until the job is archived, so no message can make a task run twice. */
-static void direct_task(struct round *round, const json_t *job, const char *alias,
-                        const json_t *waits)
-{
-    struct part_id id = part_id(job_id(job), alias);
-    const struct doc *assignment = docs_get(round->live, KIND_ASSIGNMENT, id.text);
-    enum cause cause = reason_to_stop(round, job, alias, waits);
-
-    if (cause != CAUSE_NONE && assignment)
-        stop(round, assignment, cause);
-    if (cause != CAUSE_NONE || job_state_of(job) != JOB_RUNNING)
-        return;
-    if (!assignment) {
-        if (is_our_turn(round, job, alias))
-            txn_create(&round->txn, KIND_ASSIGNMENT, id.text, job_id(job), DOC_LIVE,
-                       json_pack("{ss ss sI}", "alias", alias, "state",
-                                 work_state_name(WORK_QUEUED), "since_ms",
-                                 (json_int_t)round->now_ms));
-    } else if (job_task_phase(job, alias) == TASK_RUNNING &&
-               work_state_of(assignment->body) == WORK_RESERVED) {
-        txn_update(&round->txn, assignment,
-                   assignment_moved(assignment->body, WORK_STARTING, round->now_ms));
-    }
-}
-
-void party_direct(struct round *round, const json_t *job)
-{
-    if (consent_of(docs_body(round->live, KIND_CONSENT, job_id(job))) != CONSENT_GIVEN)
-        return;
-
-    AUTO(json_release) json_t *waits = job_waits(round->live, job, round->domain);
-    JSON_FOREACH(task, job_tasks(job))
-        if (task_party(task, round->domain))
-            direct_task(round, job, json_get_text(task, "alias"), waits);
-}
-
-static json_t *report_tasks(const struct round *round, const json_t *job)
-{
-    json_t *tasks = json_object();
+    AUTO(json_release) json_t *assigned = json_object();
+    bool halted = orders_halt(round->live, job);
 
     DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job))) {
-        enum work_state state = work_state_of(assignment->body);
+        struct part_id key = part_id(json_get_text(assignment->body, "alias"),
+                                     json_get_text(assignment->body, "domain"));
 
-        json_object_set_new(
-            tasks, json_get_text(assignment->body, "alias"),
-            json_pack("{ss ss*}", "state",
-                      work_state_name(state == WORK_STARTING ? WORK_RUNNING : state), "cause",
-                      json_get_text(assignment->body, "cause")));
+        json_object_set_new(assigned, key.text, json_true());
+        direct_assignment(round, job, assignment, halted);
     }
-    return tasks;
-}
+    if (halted || job_state_of(job) != JOB_RUNNING)
+        return;
+    JSON_FOREACH(name, json_object_get(job, "served")) {
+        const char *domain = json_string_value(name);
+        json_t *report = json_object_get(reports, domain);
 
-const json_t *party_report(struct round *round, const json_t *job)
-{
-    json_t *consent = docs_body(round->live, KIND_CONSENT, job_id(job));
-    json_t *order = docs_body(round->live, KIND_ORDER, job_id(job));
-    json_t *before = job_report(round->live, job, round->domain);
-    json_int_t sequence = json_get_int(before, "sequence");
+        if (attempt_of(report) != attempt_of(job) || consent_of(report) != CONSENT_GIVEN)
+            continue;
+        JSON_FOREACH(task, job_tasks(job)) {
+            const char *alias = json_get_text(task, "alias");
 
-    if (!consent && job_request_of(order) == JOB_REQUEST_COUNT)
-        return NULL;
-
-    json_t *report = json_pack(
-        "{sI ss* ss* ss* ss* ss* so}", "sequence", sequence, "consent",
-        json_get_text(consent, "consent"), "cause", json_get_text(consent, "cause"), "task",
-        json_get_text(consent, "task"), "request", json_get_text(order, "request"), "reason",
-        json_get_text(order, "reason"), "tasks", report_tasks(round, job));
-    json_set_int(report, "since_ms", json_get_int(before, "since_ms"));
-    if (json_equal(report, before)) {
-        json_decref(report);
-        return NULL;
+            if (is_turn_of(job, alias, domain) && task_party(task, domain) &&
+                !json_object_get(assigned, part_id(alias, domain).text))
+                assign(round, job, task, domain);
+        }
     }
-    json_set_int(report, "sequence", sequence + 1);
-    json_set_int(report, "since_ms", round->now_ms);
-    txn_ensure(&round->txn, round->live, KIND_REPORT, part_id(job_id(job), round->domain).text,
-               job_id(job), report);
-    return report;
 }

@@ -1,11 +1,8 @@
-/* What every party does for a job, the initiator too: it keeps its assignments, and reports. */
+/* What a control plane does for the parties that it serves: it keeps their assignments. */
 #pragma once
 
 #include "runtime/resource/job.h"
 #include "runtime/store/round.h"
 
-/* Makes, starts and stops this domain's assignments as the job says, if we have consented to it. */
-void party_direct(struct round *round, const json_t *job);
-
-/* Brings our report up to date. Returns the new one, borrowed, or NULL if nothing has changed. */
-const json_t *party_report(struct round *round, const json_t *job);
+/* Makes, starts and stops them as the job says, for each party whose report gives its consent. */
+void party_direct(struct round *round, const json_t *job, const json_t *reports);

@@ -1,144 +1,171 @@
 #include "modules/datamesh/consent.h"
 
-#include "modules/datamesh/finders.h"
 #include "modules/datamesh/grant_cover.h"
-#include "runtime/resource/app.h"
-#include "runtime/resource/job.h"
-#include "runtime/resource/table.h"
+#include "modules/datamesh/preflight.h"
+#include "runtime/resource/order.h"
 
 #define LOG_MODULE "datamesh"
 
-/* The job, if it still needs a decision. */
-static const struct doc *undecided_job(const struct round *round)
+/* The job, if it still needs a decision. A lite's own job is one only once its master has it. */
+static const json_t *undecided_job(const struct round *round)
 {
-    const struct doc *job = docs_get(round->live, KIND_JOB, round->key);
-    enum consent consent = consent_of(docs_body(round->live, KIND_CONSENT, round->key));
-    json_t *order = docs_body(round->live, KIND_ORDER, round->key);
+    const json_t *job = docs_body(round->live, KIND_JOB, round->key);
 
-    if (!job || job_has_ended(job->body) || job_request_of(order) != JOB_REQUEST_COUNT)
+    if (!job || job_state_of(job) > JOB_RUNNING || json_get_bool(job, "on_worker") ||
+        (job_source(job) && json_get_int(job, "sequence") == 0) || orders_halt(round->live, job))
         return NULL;
+
+    enum consent consent = consent_of(job_consent(round->live, job, round->domain));
     return consent == CONSENT_COUNT || consent == CONSENT_AWAITING ? job : NULL;
 }
 
-void consent_gather(const struct round *round, struct query *query)
+/*
+ * Our tasks in this attempt. A restart keeps those that succeeded, and the consent then leaves
+ * them out, so it cannot be used to run them again.
+ */
+static json_t *tasks_to_run(const struct round *round, const json_t *job)
 {
-    const struct doc *job = undecided_job(round);
+    bool ran = json_get_bool(job_part(round->live, KIND_CONSENT, job, round->domain), "ever_given");
+    json_t *tasks = json_array();
+
+    JSON_FOREACH(task, job_tasks(job))
+        if (task_party(task, round->domain) &&
+            !(ran && job_task_phase(job, json_get_text(task, "alias")) == TASK_SUCCEEDED))
+            json_array_append(tasks, task);
+    return tasks;
+}
+
+static void gather(const struct round *round, struct query *query)
+{
+    const json_t *job = undecided_job(round);
     AUTO(json_release) json_t *asked = json_object();
 
-    JSON_FOREACH(task, job ? job_tasks(job->body) : NULL) {
-        json_t *party = task_party(task, round->domain);
-
-        JSON_FOREACH(input, json_object_get(party, "inputs")) {
-            const char *table = json_get_text(input, "table");
-
-            if (json_object_get(asked, table))
-                continue;
-            json_object_set_new(asked, table, json_true());
-            query_get(query, KIND_TABLE, table);
-            query_list(query, KIND_GRANT, table, 0, QUERY_MAX_DOCS);
-        }
-        JSON_FOREACH(output, json_object_get(party, "outputs"))
-            query_get(query, KIND_TABLE, json_get_text(output, "table"));
-    }
-}
-
-/* Adds the task's input to `pins`. */
-static enum cause check_task(const struct round *round, const json_t *job, const json_t *task,
-                             struct map *finders, json_t *pins, struct error *err)
-{
-    const struct app *app = app_find(json_get_text(task, "app_image"));
-    AUTO(app_run_release) struct app_run run = { 0 };
-    const struct doc *table;
-    size_t position;
-
-    if (!app) {
-        error_set(err, ERROR_NOT_FOUND, "there is no app %s", json_get_text(task, "app_image"));
-        return CAUSE_APP_MISSING;
-    }
-    if (app->plan(task, job_initiator(job), round->domain, &run, err) < 0)
-        return CAUSE_INVALID_JOB;
-    if (table_find(round->found, run.input, &table, err) < 0)
-        return CAUSE_DATA_MISSING;
-    JSON_FOREACH(column, run.columns) {
-        if (column_finder_find(finder_for(finders, table), json_string_value(column), &position,
-                               err) < 0) {
-            error_prefix(err, "table %s", table->id);
-            return CAUSE_COLUMN_MISSING;
-        }
-    }
-    if (docs_get(round->found, KIND_TABLE, run.output)) {
-        error_set(err, ERROR_EXISTS, "table %s exists already", run.output);
-        return CAUSE_OUTPUT_EXISTS;
-    }
-    json_set_text(pins, table->id, table_pin(table).text);
-    return CAUSE_NONE;
-}
-
-/* The consent for a job that is allowed: given, unless something that it needs is not here. */
-static json_t *check_job(struct round *round, const json_t *job, const char *basis)
-{
-    AUTO(finders_release) struct map finders = { 0 };
-    AUTO(json_release) json_t *pins = json_object();
-    struct error err;
-
     JSON_FOREACH(task, job_tasks(job)) {
-        const char *alias = json_get_text(task, "alias");
-        enum cause cause = task_party(task, round->domain)
-                               ? check_task(round, job, task, &finders, pins, &err)
-                               : CAUSE_NONE;
+        ROLES_FOREACH(party, task, round->domain) {
+            JSON_FOREACH(input, json_object_get(party, "inputs")) {
+                const char *table = json_get_text(input, "table");
 
-        if (cause != CAUSE_NONE) {
-            round_note(round, LOG_LEVEL_WARN, TAGS(.job = round->key, .task = alias),
-                       "cannot run: %s", err.message);
-            return json_pack("{ss ss ss so}", "consent", consent_name(CONSENT_UNABLE), "task",
-                             alias, "cause", cause_name(cause), "text", json_text(err.message));
+                if (json_object_get(asked, table))
+                    continue;
+                json_object_set_new(asked, table, json_true());
+                query_get(query, KIND_TABLE, table);
+                query_list(query, KIND_GRANT, table, 0, QUERY_MAX_DOCS);
+            }
+            JSON_FOREACH(output, json_object_get(party, "outputs"))
+                query_get(query, KIND_TABLE, json_get_text(output, "table"));
         }
     }
-    round_note(round, LOG_LEVEL_INFO, TAGS(.job = round->key), "allowed by %s", basis);
-    return json_pack("{ss ss sO}", "consent", consent_name(CONSENT_GIVEN), "basis", basis, "tables",
-                     pins);
 }
 
-static json_t *decide_by_grants(struct round *round, const json_t *job)
+static size_t count_reading(const struct round *round, const json_t *tasks)
 {
-    AUTO(json_release) json_t *uses = grants_cover(round, job);
+    size_t count = 0;
 
-    if (!uses) {
-        if (!docs_get(round->live, KIND_CONSENT, round->key))
-            round_note(round, LOG_LEVEL_WARN, TAGS(.job = round->key, .peer = job_initiator(job)),
-                       "no grant covers it, so it awaits approval; see `sotto job show %s`",
-                       round->key);
-        return json_pack("{ss}", "consent", consent_name(CONSENT_AWAITING));
+    JSON_FOREACH(task, tasks) {
+        bool reads = false;
+
+        ROLES_FOREACH(party, task, round->domain)
+            reads |= json_array_size(json_object_get(party, "inputs")) > 0;
+        count += reads;
+    }
+    return count;
+}
+
+/* Why the tasks may run without the owner's verdict, or NULL. `*out_uses` is set for grants. */
+static const char *standing_basis(const struct round *round, const json_t *job, const json_t *tasks,
+                                  json_t **out_uses)
+{
+    json_t *order = job_part(round->live, KIND_ORDER, job, round->domain);
+    size_t reading = count_reading(round, tasks);
+    const char *leave = json_get_bool(job, "vouched")       ? "master"
+                        : !round->config->approve_workloads ? "setting"
+                                                            : NULL;
+
+    if (reading > 0 && order_was_overridden(order, job))
+        return NULL;
+    if (json_get_bool(job, "own"))
+        return "ownership";
+    if (json_array_size(tasks) == 0 && attempt_of(job) > 1 &&
+        json_get_bool(job_part(round->live, KIND_CONSENT, job, round->domain), "ever_given"))
+        return "an earlier attempt";
+    if (reading == 0)
+        return leave;
+    if (reading < json_array_size(tasks) && !leave)
+        return NULL;
+    return (*out_uses = grants_cover(round, job, tasks)) ? "grant" : NULL;
+}
+
+static json_t *consent_for(struct round *round, const json_t *job)
+{
+    AUTO(json_release) json_t *tasks = tasks_to_run(round, job);
+    AUTO(json_release) json_t *uses = NULL;
+    json_t *before = job_consent(round->live, job, round->domain);
+    enum consent verdict =
+        order_verdict(job_part(round->live, KIND_ORDER, job, round->domain), job);
+
+    if (verdict == CONSENT_REJECTED)
+        return consent_new(round->live, job, round->domain, verdict, round->now_ms);
+
+    const char *basis =
+        verdict == CONSENT_GIVEN ? "approval" : standing_basis(round, job, tasks, &uses);
+    if (!basis && before)
+        return json_incref(before);
+    if (!basis) {
+        round_note(round, LOG_LEVEL_WARN, TAGS(.job = round->key, .peer = job_initiator(job)),
+                   "no grant covers it, so it awaits approval; see `sotto job show %s`",
+                   round->key);
+        return consent_new(round->live, job, round->domain, CONSENT_AWAITING, round->now_ms);
     }
 
-    json_t *consent = check_job(round, job, "grant");
-    if (consent_of(consent) == CONSENT_GIVEN) {
+    json_t *consent = preflight(round, job, tasks);
+    if (consent_of(consent) != CONSENT_GIVEN)
+        return consent;
+    round_note(round, LOG_LEVEL_INFO, TAGS(.job = round->key), "allowed by %s", basis);
+    json_set_text(consent, "basis", basis);
+    if (uses) {
         grants_spend(round, uses);
         json_object_set(consent, "grants", uses);
     }
     return consent;
 }
 
-void consent_decide(struct round *round)
+static void decide(UNUSED void *arg, struct round *round)
 {
-    const struct doc *job = undecided_job(round);
-    const struct doc *order = docs_get(round->live, KIND_ORDER, round->key);
-    json_t *verdict = order ? json_object_get(order->body, "approved") : NULL, *consent;
+    const json_t *job = undecided_job(round);
+    struct part_id id = part_id(round->key, round->domain);
 
     if (!job)
         return;
-    if (text_equal(job_initiator(job->body), round->domain))
-        consent = check_job(round, job->body, "ownership");
-    else if (json_is_true(verdict))
-        consent = check_job(round, job->body, "approval");
-    else if (verdict)
-        consent = json_pack("{ss}", "consent", consent_name(CONSENT_REJECTED));
-    else
-        consent = decide_by_grants(round, job->body);
-
-    txn_ensure(&round->txn, round->live, KIND_CONSENT, job->id, job->id, consent);
+    txn_ensure(&round->txn, round->live, KIND_CONSENT, id.text, round->key,
+               consent_for(round, job));
     if (!txn_is_empty(&round->txn)) {
-        txn_require(&round->txn, round->live, KIND_JOB, job->id);
-        txn_require(&round->txn, round->live, KIND_ORDER, job->id);
+        txn_require(&round->txn, round->live, KIND_JOB, round->key);
+        txn_require(&round->txn, round->live, KIND_ORDER, id.text);
     }
 }
+
+static bool is_settled(const struct docs *live, const struct doc *job)
+{
+    DOCS_FOREACH(consent, docs_of_parent(live, KIND_CONSENT, job->id))
+        return attempt_of(consent->body) == attempt_of(job->body) &&
+               consent_of(consent->body) != CONSENT_AWAITING;
+    return false;
+}
+
+/* A new grant, or a change to a granted table or app, may release a job that awaits approval. */
+static void on_change(struct reconciler *reconciler, const struct docs *live, const struct doc *doc)
+{
+    bool is_new_grant = text_equal(doc->kind, KIND_GRANT) && !json_get_int(doc->body, "uses");
+    bool is_own_table = text_equal(doc->kind, KIND_TABLE) && !json_get_text(doc->body, "job");
+
+    if (doc->live && text_equal(doc->kind, KIND_JOB) && !is_settled(live, doc))
+        reconciler_wake(reconciler, doc->id);
+    if (doc->live && text_equal(doc->kind, KIND_ORDER))
+        reconciler_wake(reconciler, doc->parent);
+    if (doc->body && (is_new_grant || is_own_table || text_equal(doc->kind, KIND_APP)))
+        DOCS_FOREACH(job, docs_of_kind(live, KIND_JOB))
+            if (!is_settled(live, job))
+                reconciler_wake(reconciler, job->id);
+}
+
+const struct reconciler_rules consent_rules = { "datamesh", on_change, gather, decide };

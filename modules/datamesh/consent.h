@@ -1,12 +1,12 @@
 /*
- * Whether a job may run on this node's data, and whether it can. The first of these applies: our
- * own job runs; the owner's verdict holds; grants that cover every input let it run, and each input
- * spends a use; anything else awaits approval, which tells the initiator nothing about our tables.
+ * Whether an attempt of a job may run on this node's data. The first of these applies: the owner's
+ * verdict holds; a job that was submitted here runs; grants that cover every input let it run, and
+ * each input spends a use; anything else awaits approval, which tells the initiator nothing about
+ * our tables. A task that reads no table needs our master's word, or approval to be turned off.
  */
 #pragma once
 
-#include "runtime/store/round.h"
+#include "runtime/module/reconciler.h"
 
-/* The round's key is the job. */
-void consent_gather(const struct round *round, struct query *query);
-void consent_decide(struct round *round);
+/* The key is the job. */
+extern const struct reconciler_rules consent_rules;

@@ -1,7 +1,8 @@
 #include "modules/datamesh/grant_cover.h"
 
 #include "modules/datamesh/finders.h"
-#include "runtime/resource/job.h"
+#include "runtime/resource/app.h"
+#include "runtime/resource/demand.h"
 #include "runtime/resource/table.h"
 
 struct cover {
@@ -17,27 +18,35 @@ static void cover_release(struct cover *cover)
     finders_release(&cover->finders);
 }
 
-/* No columns means all of them, on either side. */
-static bool covers_columns(const json_t *grant, struct column_finder *finder, const json_t *input)
+/* No columns means all of them, on either side. Only a built-in app keeps to the ones it names. */
+static bool covers_columns(const json_t *grant, struct column_finder *finder, const json_t *task,
+                           const json_t *input)
 {
     json_t *granted = json_object_get(grant, "columns"),
            *wanted = json_object_get(input, "columns");
 
     if (json_array_size(granted) == 0)
         return true;
+    if (!app_find(json_get_text(task, "app_image")))
+        return false;
     JSON_FOREACH(column, wanted)
         if (!json_has_text(granted, column_finder_resolve(finder, json_string_value(column))))
             return false;
     return json_array_size(wanted) > 0;
 }
 
-static bool is_for(const json_t *grant, const json_t *job, const json_t *task, const json_t *table)
+/* A lite may grant to its own domain, for the jobs that its master submits in its name. */
+static bool is_for(const struct cover *cover, const json_t *grant, const json_t *task,
+                   const json_t *table)
 {
-    const char *initiator = job_initiator(job);
+    const char *initiator = job_initiator(cover->job), *app = json_get_text(task, "app_image");
 
     return text_equal(json_get_text(grant, "to"), initiator) &&
-           text_equal(json_get_text(grant, "fingerprint"), job_pinned_key(job, initiator)) &&
-           text_equal(json_get_text(grant, "app"), json_get_text(task, "app_image")) &&
+           (text_equal(initiator, cover->round->domain) ||
+            text_equal(json_get_text(grant, "fingerprint"),
+                       job_pinned_key(cover->job, initiator))) &&
+           text_equal(json_get_text(grant, "app"), app) &&
+           text_equal(json_get_text(grant, "app_digest"), app_pin(cover->round->live, app)) &&
            text_equal(json_get_text(grant, "table_uid"), json_get_text(table, "uid"));
 }
 
@@ -60,29 +69,25 @@ static bool cover_input(struct cover *cover, const json_t *task, const json_t *i
         return false;
     DOCS_FOREACH(grant, docs_of_parent(round->found, KIND_GRANT, table->id))
         if ((!best || json_get_int(best->body, "max_uses")) &&
-            is_for(grant->body, cover->job, task, table->body) &&
+            is_for(cover, grant->body, task, table->body) &&
             grant_is_in_force(grant->body, round->now_ms) && has_use_left(cover, grant) &&
-            covers_columns(grant->body, finder_for(&cover->finders, table), input))
+            covers_columns(grant->body, finder_for(&cover->finders, table), task, input))
             best = grant;
     if (best)
         json_set_int(cover->uses, best->id, json_get_int(cover->uses, best->id) + 1);
     return best != NULL;
 }
 
-json_t *grants_cover(const struct round *round, const json_t *job)
+json_t *grants_cover(const struct round *round, const json_t *job, const json_t *tasks)
 {
     AUTO(cover_release) struct cover cover = { round, job, json_object() };
 
-    JSON_FOREACH(task, job_tasks(job)) {
-        json_t *inputs = json_object_get(task_party(task, round->domain), "inputs");
-
-        if (inputs && json_array_size(inputs) == 0)
-            return NULL;
-        JSON_FOREACH(input, inputs)
-            if (!cover_input(&cover, task, input))
-                return NULL;
-    }
-    return json_object_size(cover.uses) ? MOVE(cover.uses) : NULL;
+    JSON_FOREACH(task, tasks)
+        ROLES_FOREACH(party, task, round->domain)
+            JSON_FOREACH(input, json_object_get(party, "inputs"))
+                if (!cover_input(&cover, task, input))
+                    return NULL;
+    return MOVE(cover.uses);
 }
 
 void grants_spend(struct round *round, const json_t *uses)

@@ -4,10 +4,10 @@
 #include "runtime/store/round.h"
 
 /*
- * The uses that the job would spend, as an object from grant id to count; NULL unless each of our
- * tasks in it reads a table, and every input is covered. Each input of each task is a use of its
- * own, so that one job cannot run many queries for the price of one.
+ * The uses that these tasks of the job would spend, as an object from grant id to count; NULL
+ * unless every input is covered. Each input of each task is a use of its own, so that one job
+ * cannot run many queries for the price of one.
  */
-json_t *grants_cover(const struct round *round, const json_t *job);
+json_t *grants_cover(const struct round *round, const json_t *job, const json_t *tasks);
 /* Counts the uses. The transaction fails if a grant has been spent or revoked meanwhile. */
 void grants_spend(struct round *round, const json_t *uses);

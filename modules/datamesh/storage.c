@@ -130,7 +130,7 @@ int storage_create(struct storage *storage, const char *table, char **out_file, 
     if (storage_mark(storage, file, err) < 0)
         return -1;
 
-    int fd = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0440);
+    int fd = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0400);
     if (fd < 0) {
         error_errno(err, "create %s", path);
         storage_settle(storage, file);

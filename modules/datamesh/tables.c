@@ -95,7 +95,7 @@ static int plan_change(struct draft *draft, const struct docs *found, struct txn
         return -1;
 
     bool is_rerun =
-        text_equal(json_get_text(old->body, "job_uid"), json_get_text(draft->body, "job_uid"));
+        text_equal(json_get_text(old->body, "job_stamp"), json_get_text(draft->body, "job_stamp"));
     if (draft->file && table_check_free(found, draft->table, draft->replace || is_rerun, err) < 0)
         return -1;
 
@@ -215,7 +215,7 @@ static void seal(struct draft *draft, int content_fd, const struct publication *
     draft->replace = publication->replace;
     draft->body = json_pack("{ss ss sI ss* ss*}", "uid", hex_random(TABLE_UID_BYTES).text, "file",
                             draft->file, "added_ms", (json_int_t)clock_wall_ms(), "job",
-                            publication->job, "job_uid", publication->job_uid);
+                            publication->job, "job_stamp", publication->job_stamp);
     *sealing = (struct sealing){ fd_move(&draft->fd), content_fd, xstrdup(publication->source),
                                  xstrdup(node->paths->data) };
     draft->sealing = work_start(node->loop, &sealing_type, sealing, on_sealed, draft);

@@ -1,19 +1,19 @@
 #include "modules/gateway/tunnel.h"
 
 #include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/list.h"
 #include "runtime/base/text.h"
 #include "runtime/loop/backoff.h"
 #include "runtime/net/stream.h"
-#include "runtime/resource/job_waits.h"
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
 #define UNSENT_MAX_BYTES (256 * 1024)
 #define REDIAL_FIRST_MS 2
 #define REDIAL_MAX_MS 500
-/* Longer than the partner may wait for room, whose failure is the better explanation. */
-#define JOIN_TIMEOUT_MS (ROOM_TIMEOUT_MS + MINUTE_MS)
+/* Long after the job's own deadlines, by default, whose failures are the better explanation. */
+#define JOIN_TIMEOUT_MS (6 * MINUTE_MS)
 #define DRAIN_TIMEOUT_MS (2 * CHANNEL_RESUME_WINDOW_MS)
 
 struct tunnel {

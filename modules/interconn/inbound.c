@@ -1,127 +1,155 @@
 #include "modules/interconn/inbound.h"
 
-#include "runtime/base/secret.h"
+#include "modules/interconn/lite_status.h"
+#include "runtime/resource/follower.h"
 #include "runtime/resource/job_message.h"
+#include "runtime/resource/order.h"
+#include "runtime/resource/peer.h"
 
-#define LOG_MODULE "interconn"
-
-#define refuse(why, cause, ...) (error_write(why, ERROR_REFUSED, __VA_ARGS__), (cause))
-
-void inbound_gather(const json_t *message, struct query *query)
+static bool speaks_for(const struct round *round, const json_t *job, const char *domain)
 {
-    const char *id = json_get_text(message, "job");
-
-    if (name_is_valid(id))
-        query_get(query, KIND_JOB, id);
+    return text_equal(peer_contact(round->live, domain), round->key) &&
+           job_party_is_paired(round->live, job, domain);
 }
 
-static bool is_same_job(const struct round *round, const json_t *job, const json_t *message)
+static bool can_serve(const struct round *round, const char *domain)
 {
-    return text_equal(json_get_text(job, "uid"), json_get_text(message, "uid")) &&
-           job_party_is_paired(round->live, job, round->key);
+    if (round->config->mode == MODE_MASTER)
+        return peer_role_of(round->live, domain) == PEER_LITE;
+    return text_equal(domain, round->domain);
 }
 
-static enum cause take_new_job(struct round *round, const json_t *message, struct error *why)
+/* The message says which parties it means us to serve: a name may stand for another elsewhere. */
+static enum cause admit(const struct round *round, const json_t *message, json_t *job,
+                        struct error *why)
 {
-    const char *peer = round->key, *id = json_get_text(message, "job");
-    json_t *spec;
+    json_t *served = json_array();
 
-    if (job_spec_parse(json_object_get(message, "spec"), &spec, why) < 0)
-        return CAUSE_INVALID_JOB;
-
-    AUTO(json_release) json_t *job = job_new(spec, json_get_text(message, "uid"), round->now_ms);
-    if (!text_equal(job_id(job), id) || !text_equal(job_initiator(job), peer) ||
-        !json_has_text(json_object_get(job, "parties"), round->domain))
-        return refuse(why, CAUSE_INVALID_JOB, "the job is not its own, or we are no party to it");
-    if (job_check_room(round->live, job, why) < 0)
-        return CAUSE_TOO_MANY_JOBS;
-    if (job_pin_party(round->live, job, peer, why) < 0 ||
-        job_from_message(message, job, round->now_ms, why) < 0)
-        return CAUSE_INVALID_JOB;
-    txn_create(&round->txn, KIND_JOB, id, peer, DOC_LIVE, MOVE(job));
-    round_note(round, LOG_LEVEL_INFO, TAGS(.job = id, .peer = peer), "received");
+    json_object_set_new(job, "served", served);
+    if (!speaks_for(round, job, job_initiator(job)))
+        return refuse(why, CAUSE_INVALID_JOB, "the job's initiator is not a domain of that peer");
+    JSON_FOREACH(party, json_object_get(job, "parties")) {
+        if (!json_has_text(json_object_get(message, "to"), json_string_value(party)))
+            continue;
+        if (!can_serve(round, json_string_value(party)))
+            return refuse(why, CAUSE_UNPAIRED, "we run no workload for %s",
+                          json_string_value(party));
+        json_array_append(served, party);
+    }
+    if (json_array_size(served) == 0)
+        return refuse(why, CAUSE_INVALID_JOB, "we are no party to the job");
     return CAUSE_NONE;
 }
 
-/* The spec is read once, when the job first arrives: consent is given to that and nothing else. */
-static enum cause take_job(struct round *round, const struct doc *stored, const json_t *message,
+static bool goes_back(const json_t *before, const json_t *job)
+{
+    return attempt_of(job) == attempt_of(before) && !json_get_bool(before, "given_up") &&
+           job_state_of(job) < job_state_of(before);
+}
+
+static enum cause take_job(struct round *round, struct job_file *file, const json_t *message,
                            struct error *why)
 {
-    if (!stored)
-        return take_new_job(round, message, why);
-    if (!text_equal(job_initiator(stored->body), round->key) ||
-        !is_same_job(round, stored->body, message))
-        return refuse(why, CAUSE_DUPLICATE_JOB, "another job has that id");
-    if (job_has_ended(stored->body) ||
-        json_get_int(message, "sequence") <= json_get_int(stored->body, "sequence"))
-        return CAUSE_NONE;
+    AUTO(json_release) json_t *job = NULL;
+    enum cause cause = follower_read(round, file, message, &job, why);
 
-    AUTO(json_release) json_t *job = job_copy(stored->body);
-    if (job_from_message(message, job, round->now_ms, why) < 0)
-        return CAUSE_INVALID_JOB;
-    if (job_has_ended(job)) {
-        const struct doc *unsent =
-            docs_get(round->live, KIND_OUTBOX, part_id(stored->id, round->key).text);
-        AUTO(buf_release) struct buf text = { 0 };
-
-        if (unsent) /* it has no more use for our report */
-            txn_delete(&round->txn, unsent);
-        job_describe(job, &text);
-        round_note(round, LOG_LEVEL_INFO, TAGS(.job = stored->id, .peer = round->key), "%s",
-                   buf_text(&text));
-    }
-    txn_update(&round->txn, stored, MOVE(job));
-    return CAUSE_NONE;
+    if (job && !file->job)
+        cause = admit(round, message, job, why);
+    else if (job && goes_back(file->job, job))
+        cause = refuse(why, CAUSE_INVALID_JOB, "it takes the job back to an earlier state");
+    if (job && cause == CAUSE_NONE)
+        follower_store(round, file, MOVE(job));
+    return cause;
 }
 
-/* Takes `report`. The job must be as we saw it, lest a report appear after it was archived. */
-static void keep_report(struct round *round, const struct doc *job, json_t *report)
+/* A master may also speak for itself, and for its lites' workers, to pass on their requests. */
+static bool may_report(const struct round *round, const json_t *job, const char *speaker)
 {
-    txn_require(&round->txn, round->live, KIND_JOB, job->id);
-    txn_ensure(&round->txn, round->live, KIND_REPORT, part_id(job->id, round->key).text, job->id,
-               report);
+    JSON_FOREACH(name, json_object_get(job, "parties")) {
+        const char *party = json_string_value(name);
+
+        if (speaks_for(round, job, party) &&
+            (text_equal(speaker, round->key) || text_equal(peer_domain(speaker).text, party)))
+            return true;
+    }
+    return false;
 }
 
-static enum cause take_report(struct round *round, const struct doc *stored, const json_t *message,
+static enum cause take_report(struct round *round, struct job_file *file, const json_t *message,
                               struct error *why)
 {
+    const char *speaker = json_get_text(message, "speaker");
+    const json_t *job = file->job;
     json_t *report;
 
-    if (!stored || !text_equal(job_initiator(stored->body), round->domain) ||
-        !is_same_job(round, stored->body, message))
+    if (!job)
+        return refuse(why, CAUSE_DELETED, "it reports on a job that is not here");
+    if (job_source(job) || !text_equal(job_uid(job), job_uid(message)) ||
+        !peer_id_is_valid(speaker) || !may_report(round, job, speaker))
         return refuse(why, CAUSE_INVALID_JOB, "it reports on a job that we did not ask it for");
-    if (job_has_ended(stored->body) ||
-        json_get_int(message, "sequence") <=
-            json_get_int(job_report(round->live, stored->body, round->key), "sequence"))
+
+    json_t *before = job_part(file->parts, KIND_REPORT, job, speaker);
+    if (!message_is_news(message, before) ||
+        (job_has_ended(job) && !request_is_pending(message, job)))
         return CAUSE_NONE;
-    if (report_from_message(message, stored->body, round->key, &report, why) < 0)
+    if (!before && peer_id_is_worker(speaker) &&
+        docs_of_parent(file->parts, KIND_REPORT, job_id(job))->count >= JOB_MAX_PARTIES)
+        return refuse(why, CAUSE_INVALID_JOB, "too many machines speak about the job");
+    if (report_from_message(message, job, speaker, &report, why) < 0)
         return CAUSE_INVALID_JOB;
-    keep_report(round, stored, report);
+    job_file_put_part(file, &round->txn, KIND_REPORT, speaker, report);
     return CAUSE_NONE;
 }
 
-enum cause inbound_decide(struct round *round, const json_t *message, struct error *why)
+static enum cause decide(struct round *round, const json_t *message, struct error *why)
 {
-    const char *type = json_get_text(message, "type"), *id = json_get_text(message, "job");
-    const struct doc *stored = docs_get(round->live, KIND_JOB, id);
+    const char *type = json_get_text(message, "type");
+    enum peer_role role = peer_role_of(round->live, round->key);
+    AUTO(job_file_release) struct job_file file;
 
-    if (!name_is_valid(id) || !hex_is_valid(json_get_text(message, "uid"), JOB_UID_BYTES))
-        return refuse(why, CAUSE_INVALID_JOB, "it names no job");
-    if (!stored)
-        stored = docs_get(round->found, KIND_JOB, id);
-    if (text_equal(type, MESSAGE_JOB))
-        return take_job(round, stored, message, why);
+    job_file_open(&file, round->live, round->found, json_get_text(message, "job"));
+    if (role == PEER_LITE && text_equal(type, MESSAGE_STATUS))
+        return lite_status_take(round, &file, message, why);
+    if (role == PEER_PARTNER && text_equal(type, MESSAGE_JOB))
+        return take_job(round, &file, message, why);
+    if (role == PEER_PARTNER && text_equal(type, MESSAGE_REPORT))
+        return take_report(round, &file, message, why);
+    if (role == PEER_PARTNER && text_equal(type, MESSAGE_PROBE))
+        return file.job ? refuse(why, CAUSE_DUPLICATE_JOB, "another job has that id") : CAUSE_NONE;
+    return refuse(why, CAUSE_INVALID_JOB, "its type is unknown, or not for that peer to send");
+}
+
+/* We write what the refusal amounts to: that the parties behind that peer cannot take part. */
+static void report_refusal(struct round *round, struct job_file *file, const json_t *our_message,
+                           enum cause cause)
+{
+    JSON_FOREACH(party, json_object_get(our_message, "to")) {
+        const char *domain = json_string_value(party);
+        json_t *report = report_new(file->job, domain, NULL, NULL);
+
+        json_copy_fields(report, job_part(file->parts, KIND_REPORT, file->job, domain),
+                         (const char *[]){ "sequence", "serial", "request", "reason", NULL });
+        json_set_text(report, "consent", consent_name(CONSENT_UNABLE));
+        json_set_text(report, "cause", cause_name(cause));
+        job_file_put_part(file, &round->txn, KIND_REPORT, domain, report);
+    }
+}
+
+static void on_refusal(struct round *round, const json_t *our_message, enum cause cause)
+{
+    const char *type = json_get_text(our_message, "type");
+    AUTO(job_file_release) struct job_file file;
+
+    job_file_open(&file, round->live, round->live, json_get_text(our_message, "job"));
+    if (!text_equal(job_uid(file.job), job_uid(our_message)) ||
+        attempt_of(file.job) != attempt_of(our_message))
+        return;
     if (text_equal(type, MESSAGE_REPORT))
-        return take_report(round, stored, message, why);
-    return refuse(why, CAUSE_INVALID_JOB, "its type is unknown");
+        follower_refused(round, our_message, cause);
+    else if (text_equal(type, MESSAGE_BRIEF))
+        lite_status_refused(round, &file, cause);
+    else if (!job_has_ended(file.job))
+        report_refusal(round, &file, our_message, cause);
 }
 
-void inbound_refusal(struct round *round, const json_t *our_message, enum cause cause)
-{
-    const struct doc *job = docs_get(round->live, KIND_JOB, json_get_text(our_message, "job"));
-
-    if (job && !job_has_ended(job->body) && text_equal(job_initiator(job->body), round->domain))
-        keep_report(round, job,
-                    json_pack("{sI ss ss s{}}", "sequence", (json_int_t)INT64_MAX, "consent",
-                              consent_name(CONSENT_UNABLE), "cause", cause_name(cause), "tasks"));
-}
+const struct mail_rules inbound_rules = { "interconn", follower_gather, decide, on_refusal };

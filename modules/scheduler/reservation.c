@@ -1,53 +1,143 @@
 #include "modules/scheduler/reservation.h"
 
 #include "runtime/base/alloc.h"
-#include "runtime/resource/job.h"
+#include "runtime/resource/assignment.h"
+#include "runtime/resource/demand.h"
 
 #define LOG_MODULE "scheduler"
 
-static int by_arrival(const void *left, const void *right)
-{
-    const struct doc *a = *(const struct doc *const *)left, *b = *(const struct doc *const *)right;
-    int64_t a_ms = json_get_int(a->body, "since_ms"), b_ms = json_get_int(b->body, "since_ms");
+/* The machines of one domain that can take work now. */
+struct fleet {
+    struct berth *berths;
+    size_t count;
+};
 
-    if (a_ms != b_ms)
-        return a_ms < b_ms ? -1 : 1;
-    return a->position < b->position ? -1 : 1;
+struct gang {
+    struct fleet *fleet;
+    struct want *wants; /* each tagged with its assignment */
+    size_t count;
+};
+
+struct plan {
+    struct round *round;
+    struct map fleets; /* by domain */
+    struct map berths; /* by machine */
+    struct map gangs;  /* in order of arrival, as the store's documents are */
+};
+
+static void plan_release(struct plan *plan)
+{
+    MAP_FOREACH(entry, &plan->fleets) {
+        free(((struct fleet *)entry->value)->berths);
+        free(entry->value);
+    }
+    MAP_FOREACH(entry, &plan->gangs) {
+        free(((struct gang *)entry->value)->wants);
+        free(entry->value);
+    }
+    map_release(&plan->fleets);
+    map_release(&plan->berths);
+    map_release(&plan->gangs);
 }
 
-static void move(struct round *round, const struct doc *assignment, enum work_state state)
+static bool is_up(const struct round *round, const char *machine)
 {
-    bool reserves = state == WORK_RESERVED;
-
-    txn_update(&round->txn, assignment, assignment_moved(assignment->body, state, round->now_ms));
-    round_note(round, reserves ? LOG_LEVEL_INFO : LOG_LEVEL_WARN,
-               TAGS(.job = assignment->parent, .task = json_get_text(assignment->body, "alias")),
-               reserves ? "reserved" : "the lease ran out before the task was started");
+    return text_equal(machine, round->domain) ||
+           json_get_bool(docs_body(round->live, KIND_ROUTE, machine), "up");
 }
 
-void reservation_decide(struct round *round, int64_t max_replicas)
+static struct fleet *fleet_of(struct plan *plan, const char *domain)
+{
+    struct fleet *fleet = map_get(&plan->fleets, domain);
+    size_t all;
+
+    if (fleet)
+        return fleet;
+    fleet = NEW(struct fleet);
+    fleet->berths = berths_of(plan->round->live, domain, &all);
+    map_put(&plan->fleets, domain, fleet);
+    for (size_t i = 0; i < all; i++) {
+        if (!is_up(plan->round, fleet->berths[i].machine))
+            continue;
+
+        struct berth *berth = &fleet->berths[fleet->count++];
+        *berth = fleet->berths[i];
+        map_put(&plan->berths, berth->machine, berth);
+    }
+    return fleet;
+}
+
+static void enqueue(struct plan *plan, const struct doc *assignment)
+{
+    const char *domain = json_get_text(assignment->body, "domain");
+    struct part_id task = part_id(assignment->parent, json_get_text(assignment->body, "alias"));
+    struct part_id key = part_id(task.text, domain);
+    struct gang *gang = map_get(&plan->gangs, key.text);
+
+    if (!gang) {
+        gang = NEW(struct gang);
+        gang->fleet = fleet_of(plan, domain);
+        map_put(&plan->gangs, key.text, gang);
+    }
+    gang->wants = xreallocarray(gang->wants, gang->count + 1, sizeof *gang->wants);
+    gang->wants[gang->count] = want_of(assignment->body);
+    gang->wants[gang->count++].tag = assignment;
+}
+
+static void serve(struct round *round, struct gang *gang)
+{
+    bool placed = place_gang(gang->fleet->berths, gang->fleet->count, gang->wants, gang->count);
+
+    for (const struct want *want = gang->wants; want < gang->wants + gang->count; want++) {
+        const struct doc *assignment = want->tag;
+        enum work_state state = placed && want->berth ? WORK_RESERVED : WORK_QUEUED;
+
+        if (state == work_state_of(assignment->body))
+            continue;
+
+        json_t *moved = assignment_moved(assignment->body, state, round->now_ms);
+        if (state == WORK_RESERVED)
+            json_set_text(moved, "machine", want->berth->machine);
+        txn_update(&round->txn, assignment, moved);
+        if (want == gang->wants)
+            round_note(round, LOG_LEVEL_INFO,
+                       TAGS(.job = assignment->parent, .task = json_get_text(moved, "alias")),
+                       "%s at %s", state == WORK_RESERVED ? "reserved" : "waits for room",
+                       json_get_text(moved, "domain"));
+    }
+}
+
+static void decide(UNUSED void *arg, struct round *round)
 {
     const struct map *assignments = docs_of_kind(round->live, KIND_ASSIGNMENT);
-    AUTO(memory_release) const struct doc **queue = xcalloc(assignments->count, sizeof *queue);
-    int64_t queued = 0, room = max_replicas;
+    AUTO(plan_release) struct plan plan = { round };
 
-    DOCS_FOREACH(assignment, assignments) {
-        enum work_state state = work_state_of(assignment->body);
-
-        if (state == WORK_QUEUED)
-            queue[queued++] = assignment;
-        room -= work_holds_room(state);
-    }
-    DOCS_FOREACH(assignment, assignments) {
-        if (room < queued && work_state_of(assignment->body) == WORK_RESERVED &&
-            round_is_past(round, json_get_int(assignment->body, "since_ms") + LEASE_MS)) {
-            move(round, assignment, WORK_QUEUED);
-            room++;
-        }
-    }
-    if (room <= 0)
+    DOCS_FOREACH(assignment, assignments)
+        if (work_state_of(assignment->body) < WORK_RESERVED)
+            enqueue(&plan, assignment);
+    if (plan.gangs.count == 0)
         return;
-    qsort(queue, (size_t)queued, sizeof *queue, by_arrival);
-    for (int64_t i = 0; i < MIN(queued, room); i++)
-        move(round, queue[i], WORK_RESERVED);
+    DOCS_FOREACH(assignment, assignments) {
+        if (!work_holds_room(work_state_of(assignment->body)))
+            continue;
+
+        struct berth *berth = map_get(&plan.berths, json_get_text(assignment->body, "machine"));
+        struct want held = want_of(assignment->body);
+        if (berth)
+            room_take(&berth->free, &held.size);
+    }
+    MAP_FOREACH(entry, &plan.gangs)
+        serve(round, entry->value);
 }
+
+/* Nothing can be placed because another replica has taken room, or goes on holding it. */
+static void on_change(struct reconciler *reconciler, UNUSED const struct docs *live,
+                      const struct doc *doc)
+{
+    if (text_equal(doc->kind, KIND_ASSIGNMENT)
+            ? !work_holds_room(work_state_of(doc->body))
+            : text_equal(doc->kind, KIND_MACHINE) || text_equal(doc->kind, KIND_ROUTE))
+        reconciler_wake(reconciler, "capacity");
+}
+
+const struct reconciler_rules scheduler_rules = { "scheduler", on_change, NULL, decide };

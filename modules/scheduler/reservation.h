@@ -1,10 +1,10 @@
-/* The scheduler's decision: which assignments get room on this node. */
+/* The scheduler's decision: which replicas get room, and on which of their domain's machines. */
 #pragma once
 
-#include "runtime/store/round.h"
+#include "runtime/module/reconciler.h"
 
-/* How long room is held for a task that has not been told to start, while others want it. */
-#define LEASE_MS 30000
-
-/* Reserves in order of arrival, and sends an assignment whose lease has run out to the back. */
-void reservation_decide(struct round *round, int64_t max_replicas);
+/*
+ * A gang is one party's replicas in one task. Gangs are served in order of arrival, and one that
+ * does not fit holds nothing, and does not hold up a later one that does.
+ */
+extern const struct reconciler_rules scheduler_rules;

@@ -97,7 +97,3 @@ char *paths_job_logs(const struct paths *paths, const char *job, const char *uid
 }
 
 /* No name holds a "+", so two tasks never share a file. */
-char *paths_task_log(const struct paths *paths, const char *job, const char *alias)
-{
-    return xasprintf("%s/%s+%s.log", paths->task_logs, job, alias);
-}

@@ -26,5 +26,3 @@ int paths_read_token(const struct paths *paths, char **out, struct error *err);
 
 /* The folder of a job's logs, apart from an earlier job's of the same id. The caller frees it. */
 char *paths_job_logs(const struct paths *paths, const char *job, const char *uid);
-/* The log of one task at this party. The caller frees it. */
-char *paths_task_log(const struct paths *paths, const char *job, const char *alias);

@@ -22,6 +22,7 @@ struct round node_round(const struct node *node, const char *key, const struct d
 {
     return (struct round){ .key = key,
                            .domain = node->config->domain,
+                           .config = node->config,
                            .now_ms = clock_wall_ms(),
                            .live = store_live(node->store),
                            .found = found };

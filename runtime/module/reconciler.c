@@ -15,6 +15,7 @@ struct subject {
     struct soon start;
     struct timer deadline;
     struct call call; /* the round's query, then its commit */
+    json_t *asked;    /* the query's steps */
     json_t *notes;
     unsigned failures;
     bool in_round, woken_again, initial, failing;
@@ -44,6 +45,7 @@ static void subject_free(struct subject *subject)
     soon_stop(&subject->start);
     timer_stop(&subject->deadline);
     call_cancel(&subject->call);
+    json_decref(subject->asked);
     json_decref(subject->notes);
     free(subject->key);
     free(subject);
@@ -82,6 +84,15 @@ static void on_committed(void *arg, UNUSED json_t *result, const struct error *e
     end_round(subject, err);
 }
 
+/* While the query ran, the live documents may have come to call for another. */
+static bool asks_the_same(const struct subject *subject, const struct round *round)
+{
+    AUTO(query_release) struct query query = { 0 };
+
+    subject->reconciler->rules->gather(round, &query);
+    return !query.steps || json_equal(query.steps, subject->asked);
+}
+
 static void on_found(void *arg, json_t *records, const struct error *err)
 {
     struct subject *subject = arg;
@@ -91,6 +102,10 @@ static void on_found(void *arg, json_t *records, const struct error *err)
 
     if (err) {
         end_round(subject, err);
+        return;
+    }
+    if (subject->woken_again && reconciler->rules->gather && !asks_the_same(subject, &round)) {
+        soon_schedule(&subject->start);
         return;
     }
     docs_put_all(&found, records);
@@ -114,6 +129,8 @@ static void on_start(void *arg)
     timer_stop(&subject->deadline);
     if (reconciler->rules->gather)
         reconciler->rules->gather(&round, &query);
+    json_decref(subject->asked);
+    subject->asked = json_incref(query.steps);
     store_query(reconciler->node->store, &query,
                 call_begin(&subject->call, reconciler->node->loop, on_found, subject));
 }

@@ -2,13 +2,13 @@
 
 #include "runtime/base/text.h"
 
-static const struct app *const apps[] = { &psi_app };
+const struct app *const built_in_apps[] = { &psi_app, NULL };
 
 const struct app *app_find(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(apps); i++)
-        if (text_equal(apps[i]->name, name))
-            return apps[i];
+    for (const struct app *const *app = built_in_apps; *app; app++)
+        if (text_equal((*app)->name, name))
+            return *app;
     return NULL;
 }
 

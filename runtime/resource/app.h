@@ -24,6 +24,8 @@ struct app {
                 struct error *err);
 };
 
+/* Ends in NULL. */
+extern const struct app *const built_in_apps[];
 /* NULL if there is none. */
 const struct app *app_find(const char *name);
 

@@ -1,71 +1,23 @@
 #include "runtime/resource/job.h"
 
+#include "runtime/base/secret.h"
 #include "runtime/resource/peer.h"
 
-#define DEFINE_STATE_NAMES(type, count, ...)                              \
-    static const char *const type##_names[(count) + 1] = { __VA_ARGS__ }; \
-    const char *type##_name(enum type state)                              \
-    {                                                                     \
-        return type##_names[state];                                       \
-    }                                                                     \
-    enum type type##_parse(const char *name)                              \
-    {                                                                     \
-        int index = text_index(name, type##_names, count);                \
-        return index < 0 ? (count) : (enum type)index;                    \
-    }
+const char *const job_part_kinds[] = { KIND_ORDER, KIND_CONSENT, KIND_REPORT, KIND_ASSIGNMENT,
+                                       KIND_BRIEF, KIND_STATUS,  NULL };
 
-/* These names are in the store and on the wire. Those of a job's states are Kuscia's. */
-/* clang-format off */
-DEFINE_STATE_NAMES(job_state, JOB_STATE_COUNT,
-    [JOB_PENDING] = "Pending", [JOB_AWAITING_APPROVAL] = "AwaitingApproval",
-    [JOB_RUNNING] = "Running", [JOB_SUCCEEDED] = "Succeeded", [JOB_FAILED] = "Failed",
-    [JOB_REJECTED] = "ApprovalReject", [JOB_CANCELLED] = "Cancelled")
-DEFINE_STATE_NAMES(task_phase, TASK_PHASE_COUNT,
-    [TASK_WAITING] = "waiting", [TASK_RESERVING] = "reserving", [TASK_RUNNING] = "running",
-    [TASK_FAILING] = "failing", [TASK_SUCCEEDED] = "succeeded", [TASK_FAILED] = "failed")
-DEFINE_STATE_NAMES(consent, CONSENT_COUNT,
-    [CONSENT_AWAITING] = "awaiting", [CONSENT_GIVEN] = "given", [CONSENT_REJECTED] = "rejected",
-    [CONSENT_UNABLE] = "unable")
-DEFINE_STATE_NAMES(work_state, WORK_STATE_COUNT,
-    [WORK_QUEUED] = "queued", [WORK_RESERVED] = "reserved", [WORK_STARTING] = "starting",
-    [WORK_RUNNING] = "running", [WORK_SUCCEEDED] = "succeeded", [WORK_FAILED] = "failed")
-DEFINE_STATE_NAMES(job_request, JOB_REQUEST_COUNT,
-    [REQUEST_STOP] = "stop", [REQUEST_CANCEL] = "cancel")
-/* clang-format on */
-
-json_t *job_new(json_t *spec, const char *uid, int64_t now_ms)
+json_t *job_new(json_t *spec, const char *uid, const char *source, int64_t now_ms)
 {
-    json_t *job = json_pack("{ss so so si sI s{} s{}}", "uid", uid, "spec", spec, "parties",
-                            job_spec_parties(spec), "sequence", 0, "created_ms", (json_int_t)now_ms,
-                            "fingerprints", "tasks");
+    json_t *job = json_pack("{ss ss* so so si si sI s{} s{}}", "uid", uid, "source", source, "spec",
+                            spec, "parties", job_spec_parties(spec), "sequence", 0, "attempt", 1,
+                            "created_ms", (json_int_t)now_ms, "fingerprints", "tasks");
 
+    json_set_text(job, "stamp", hex_random(JOB_UID_BYTES).text);
     json_set_int(job, "spec_bytes", (int64_t)json_dumpb(spec, NULL, 0, JSON_COMPACT));
     job_set_state(job, JOB_PENDING, now_ms);
     JSON_FOREACH(task, job_tasks(job))
-        job_set_phase(job, json_get_text(task, "alias"), TASK_WAITING, NULL, now_ms);
+        job_set_phase(job, json_get_text(task, "alias"), TASK_WAITING, now_ms);
     return job;
-}
-
-void job_set_state(json_t *job, enum job_state state, int64_t now_ms)
-{
-    if (job_state_of(job) == state)
-        return;
-    json_set_text(job, "state", job_state_name(state));
-    if (state == JOB_RUNNING)
-        json_set_int(job, "started_ms", now_ms);
-    if (job_state_is_end(state))
-        json_set_int(job, "ended_ms", now_ms);
-}
-
-void job_set_phase(json_t *job, const char *alias, enum task_phase phase, const char *turn,
-                   int64_t now_ms)
-{
-    bool same = job_task_phase(job, alias) == phase;
-    json_int_t since_ms = same ? json_get_int(job_task_status(job, alias), "since_ms") : now_ms;
-
-    json_object_set_new(json_object_get(job, "tasks"), alias,
-                        json_pack("{ss ss* sI}", "phase", task_phase_name(phase), "turn", turn,
-                                  "since_ms", since_ms));
 }
 
 json_t *job_copy(const json_t *job)
@@ -76,30 +28,99 @@ json_t *job_copy(const json_t *job)
     return copy;
 }
 
+void job_set_state(json_t *job, enum job_state state, int64_t now_ms)
+{
+    if (job_state_of(job) == state)
+        return;
+    json_set_text(job, "state", job_state_name(state));
+    json_set_int(job, "since_ms", now_ms);
+    if (state == JOB_RUNNING && !json_get_int(job, "started_ms"))
+        json_set_int(job, "started_ms", now_ms);
+    if (job_state_is_end(state))
+        json_set_int(job, "ended_ms", now_ms);
+    else
+        json_object_del(job, "ended_ms");
+}
+
+json_t *job_set_phase(json_t *job, const char *alias, enum task_phase phase, int64_t now_ms)
+{
+    json_t *before = job_task_status(job, alias);
+    json_t *status = before && phase != TASK_WAITING ? json_copy(before) : json_object();
+
+    if (job_task_phase(job, alias) != phase && phase != TASK_WAITING)
+        json_set_int(status, "since_ms", now_ms);
+    json_set_text(status, "phase", task_phase_name(phase));
+    json_object_set_new(json_object_get(job, "tasks"), alias, status);
+    return status;
+}
+
+json_t *failure_new(const char *party, const char *alias, enum cause cause, const char *reason)
+{
+    return json_pack("{ss ss* ss* ss*}", "party", party, "task", alias, "cause", cause_name(cause),
+                     "reason", reason);
+}
+
+void job_halt(json_t *job, enum job_state state, json_t *failure, int64_t now_ms)
+{
+    job_set_state(job, state, now_ms);
+    json_object_set_new(job, "failure", failure);
+    json_object_del(job, "waits");
+    JSON_FOREACH(task, job_tasks(job)) {
+        const char *alias = json_get_text(task, "alias");
+
+        job_set_phase(job, alias, task_next_phase(job_task_phase(job, alias), TASK_ON_FAILURE),
+                      now_ms);
+    }
+}
+
 const char *job_id(const json_t *job)
 {
-    return json_get_text(json_object_get(job, "spec"), "job_id");
+    return json_get_text(job_spec_of(job), "job_id");
+}
+
+const char *job_uid(const json_t *job)
+{
+    return json_get_text(job, "uid");
+}
+
+const char *job_stamp(const json_t *job)
+{
+    return json_get_text(job, "stamp");
 }
 
 const char *job_initiator(const json_t *job)
 {
-    return json_get_text(json_object_get(job, "spec"), "initiator");
+    return json_get_text(job_spec_of(job), "initiator");
+}
+
+const char *job_source(const json_t *job)
+{
+    return json_get_text(job, "source");
+}
+
+const char *job_sponsor(const json_t *job)
+{
+    return job_source(job) ? job_source(job) : job_initiator(job);
+}
+
+int64_t attempt_of(const json_t *document)
+{
+    return json_get_int(document, "attempt");
+}
+
+json_t *job_spec_of(const json_t *job)
+{
+    return json_object_get(job, "spec");
 }
 
 json_t *job_tasks(const json_t *job)
 {
-    return json_object_get(json_object_get(job, "spec"), "tasks");
+    return json_object_get(job_spec_of(job), "tasks");
 }
 
 enum job_state job_state_of(const json_t *job)
 {
     return job_state_parse(json_get_text(job, "state"));
-}
-
-bool job_state_is_end(enum job_state state)
-{
-    return state == JOB_SUCCEEDED || state == JOB_FAILED || state == JOB_REJECTED ||
-           state == JOB_CANCELLED;
 }
 
 bool job_has_ended(const json_t *job)
@@ -117,9 +138,20 @@ enum task_phase job_task_phase(const json_t *job, const char *alias)
     return task_phase_parse(json_get_text(job_task_status(job, alias), "phase"));
 }
 
+enum cause job_task_dropped(const json_t *job, const char *alias, const char *domain)
+{
+    return cause_parse(
+        json_get_text(json_object_get(job_task_status(job, alias), "dropped"), domain));
+}
+
+bool job_serves(const json_t *job, const char *domain)
+{
+    return json_has_text(json_object_get(job, "served"), domain);
+}
+
 int job_check_room(const struct docs *live, const json_t *job, struct error *err)
 {
-    const struct map *open = docs_of_parent(live, KIND_JOB, job_initiator(job));
+    const struct map *open = docs_of_parent(live, KIND_JOB, job_sponsor(job));
     int64_t bytes = json_get_int(job, "spec_bytes");
 
     DOCS_FOREACH(other, open)
@@ -127,7 +159,7 @@ int job_check_room(const struct docs *live, const json_t *job, struct error *err
     if (open->count >= JOBS_OPEN_MAX || bytes > JOBS_OPEN_MAX_BYTES)
         return error_set(err, ERROR_LIMIT,
                          "%s has %zu unfinished jobs here; the limit is %d, or %d MiB in all",
-                         job_initiator(job), open->count, JOBS_OPEN_MAX, JOBS_OPEN_MAX_BYTES >> 20);
+                         job_sponsor(job), open->count, JOBS_OPEN_MAX, JOBS_OPEN_MAX_BYTES >> 20);
     return 0;
 }
 
@@ -150,12 +182,33 @@ void job_describe(const json_t *job, struct buf *out)
 
 const char *job_of_doc(const struct doc *doc)
 {
-    static const char *const parts[] = { KIND_ORDER, KIND_CONSENT, KIND_REPORT, KIND_ASSIGNMENT,
-                                         KIND_OUTBOX };
-
     if (text_equal(doc->kind, KIND_JOB))
         return doc->id;
-    return text_index(doc->kind, parts, ARRAY_SIZE(parts)) >= 0 ? doc->parent : NULL;
+    for (const char *const *kind = job_part_kinds; *kind; kind++)
+        if (text_equal(doc->kind, *kind))
+            return doc->parent;
+    return NULL;
+}
+
+json_t *job_part(const struct docs *docs, const char *kind, const json_t *job, const char *name)
+{
+    return docs_body(docs, kind, part_id(job_id(job), name).text);
+}
+
+static void pin_key(const struct docs *live, json_t *job, const char *peer)
+{
+    const char *fingerprint;
+    struct error unknown;
+
+    if (peer && peer_fingerprint(live, peer, &fingerprint, &unknown) == 0)
+        json_set_text(json_object_get(job, "fingerprints"), peer, fingerprint);
+}
+
+void job_pin_keys(const struct docs *live, json_t *job)
+{
+    pin_key(live, job, job_source(job));
+    JSON_FOREACH(party, json_object_get(job, "parties"))
+        pin_key(live, job, json_string_value(party));
 }
 
 const char *job_pinned_key(const json_t *job, const char *peer)
@@ -163,24 +216,27 @@ const char *job_pinned_key(const json_t *job, const char *peer)
     return json_get_text(json_object_get(job, "fingerprints"), peer);
 }
 
-int job_pin_party(const struct docs *live, json_t *job, const char *peer, struct error *err)
-{
-    const char *fingerprint;
-
-    if (peer_fingerprint(live, peer, &fingerprint, err) < 0)
-        return -1;
-    json_set_text(json_object_get(job, "fingerprints"), peer, fingerprint);
-    return 0;
-}
-
 bool job_party_is_paired(const struct docs *live, const json_t *job, const char *peer)
 {
     return peer_has_key(live, peer, job_pinned_key(job, peer));
 }
 
-json_t *job_report(const struct docs *docs, const json_t *job, const char *domain)
+json_t *job_consent(const struct docs *docs, const json_t *job, const char *domain)
 {
-    return docs_body(docs, KIND_REPORT, part_id(job_id(job), domain).text);
+    json_t *consent = job_part(docs, KIND_CONSENT, job, domain);
+
+    return attempt_of(consent) == attempt_of(job) ? consent : NULL;
+}
+
+json_t *consent_new(const struct docs *docs, const json_t *job, const char *domain,
+                    enum consent consent, int64_t now_ms)
+{
+    bool ever_given = consent == CONSENT_GIVEN ||
+                      json_get_bool(job_part(docs, KIND_CONSENT, job, domain), "ever_given");
+
+    return json_pack("{sI ss sb sI}", "attempt", (json_int_t)attempt_of(job), "consent",
+                     consent_name(consent), "ever_given", ever_given, "since_ms",
+                     (json_int_t)now_ms);
 }
 
 enum consent consent_of(const json_t *consent_or_report)
@@ -201,46 +257,4 @@ enum work_state work_state_of(const json_t *assignment_or_report_task)
 enum cause cause_of(const json_t *object)
 {
     return cause_parse(json_get_text(object, "cause"));
-}
-
-enum job_request job_request_of(const json_t *order_or_report)
-{
-    return job_request_parse(json_get_text(order_or_report, "request"));
-}
-
-bool work_has_ended(enum work_state state)
-{
-    return state == WORK_SUCCEEDED || state == WORK_FAILED;
-}
-
-bool work_holds_room(enum work_state state)
-{
-    return state == WORK_RESERVED || state == WORK_STARTING || state == WORK_RUNNING;
-}
-
-json_t *assignment_moved(const json_t *assignment, enum work_state state, int64_t now_ms)
-{
-    json_t *moved = json_copy((json_t *)assignment);
-
-    json_set_text(moved, "state", work_state_name(state));
-    json_set_int(moved, "since_ms", now_ms);
-    json_object_del(moved, "progress");
-    return moved;
-}
-
-json_t *assignment_failed(const json_t *assignment, enum cause cause, const char *text,
-                          int64_t now_ms)
-{
-    json_t *failed = assignment_moved(assignment, WORK_FAILED, now_ms);
-
-    json_set_text(failed, "cause", cause_name(cause));
-    json_set_text(failed, "text", text);
-    return failed;
-}
-
-void txn_post(struct txn *txn, const json_t *job, const char *peer, json_t *message)
-{
-    txn_overwrite(txn, KIND_OUTBOX, part_id(job_id(job), peer).text, job_id(job),
-                  json_pack("{ss ss so}", "peer", peer, "fingerprint", job_pinned_key(job, peer),
-                            "message", message));
 }

@@ -2,41 +2,60 @@
 
 #include <string.h>
 
-static json_t *envelope(const char *type, const json_t *job, const json_t *sequenced)
+#include "runtime/base/secret.h"
+#include "runtime/resource/job_waits.h"
+#include "runtime/resource/order.h"
+#include "runtime/resource/peer.h"
+
+#define LATEST_TIME_MS INT64_C(253402300799999) /* the end of the year 9999 */
+/* Far above real use, and far enough below overflow to count on from. */
+#define COUNTER_MAX (INT64_C(1) << 52)
+
+static const char *const task_fields[] = { "phase", "round", "turn", "dropped", "failure", NULL };
+
+static bool is_counter(const json_t *object, const char *key)
 {
-    return json_pack("{ss ss sO sO}", "type", type, "job", job_id(job), "uid",
-                     json_object_get(job, "uid"), "sequence",
-                     json_object_get(sequenced, "sequence"));
+    return json_get_int(object, key) >= 0 && json_get_int(object, key) <= COUNTER_MAX;
 }
 
-json_t *job_to_message(const json_t *job)
+bool message_names_job(const json_t *message)
 {
-    json_t *message = envelope(MESSAGE_JOB, job, job), *tasks = json_object();
+    return name_is_valid(json_get_text(message, "job")) &&
+           hex_is_valid(job_uid(message), JOB_UID_BYTES) && is_counter(message, "sequence");
+}
 
-    json_copy_fields(message, job, (const char *[]){ "spec", "state", "failure", NULL });
+bool message_is_news(const json_t *message, const json_t *before)
+{
+    if (attempt_of(message) != attempt_of(before))
+        return attempt_of(message) > attempt_of(before);
+    return json_get_int(message, "sequence") > json_get_int(before, "sequence");
+}
+
+static json_t *envelope(const char *type, const json_t *job)
+{
+    return json_pack("{ss ss ss}", "type", type, "job", job_id(job), "uid", job_uid(job));
+}
+
+json_t *job_to_message(const json_t *job, const char *type, int64_t sequence)
+{
+    json_t *message = envelope(type, job), *tasks = json_object();
+
+    json_set_int(message, "sequence", sequence);
+    json_copy_fields(message, job,
+                     (const char *[]){ "spec", "attempt", "state", "failure", "heeded", "deleted",
+                                       "waits", NULL });
     JSON_FOREACH(task, job_tasks(job)) {
         const char *alias = json_get_text(task, "alias");
         json_t *status = json_object();
 
-        json_copy_fields(status, job_task_status(job, alias),
-                         (const char *[]){ "phase", "turn", NULL });
+        json_copy_fields(status, job_task_status(job, alias), task_fields);
         json_object_set_new(tasks, alias, status);
     }
     json_object_set_new(message, "tasks", tasks);
     return message;
 }
 
-json_t *report_to_message(const json_t *job, const json_t *report)
-{
-    json_t *message = envelope(MESSAGE_REPORT, job, report);
-
-    json_copy_fields(
-        message, report,
-        (const char *[]){ "consent", "cause", "task", "reason", "request", "tasks", NULL });
-    return message;
-}
-
-/* The "cause", "task" and "reason" of a failure or a refusal. */
+/* The "cause", "task" and "reason" of a failure, a refusal or a wait. */
 static int read_explanation(const json_t *from, const json_t *job, json_t *to, struct error *err)
 {
     const char *alias = json_get_text(from, "task"), *reason = json_get_text(from, "reason");
@@ -51,53 +70,141 @@ static int read_explanation(const json_t *from, const json_t *job, json_t *to, s
     return 0;
 }
 
-static int read_failure(const json_t *from, json_t *job, struct error *err)
+/* The party may be a master, which can stop a job although it has no part in it. */
+static int read_blame(const json_t *from, const json_t *job, json_t *to, struct error *err)
 {
-    const char *party = json_get_text(from, "party");
+    if (name_check_domain(json_get_text(from, "party"), err) < 0)
+        return error_set(err, ERROR_INVALID, "its failure or its wait names no party");
+    json_set_text(to, "party", json_get_text(from, "party"));
+    return read_explanation(from, job, to, err);
+}
 
-    if (!json_has_text(json_object_get(job, "parties"), party))
-        return error_set(err, ERROR_INVALID, "its failure names no party of the job");
+static int read_failure(const json_t *from, const json_t *job, json_t *to, struct error *err)
+{
+    json_object_del(to, "failure");
+    if (!json_object_get(from, "failure"))
+        return 0;
+    json_object_set_new(to, "failure", json_object());
+    return read_blame(json_object_get(from, "failure"), job, json_object_get(to, "failure"), err);
+}
 
-    json_t *failure = json_pack("{ss}", "party", party);
-    json_object_set_new(job, "failure", failure);
-    return read_explanation(from, job, failure, err);
+static int read_task(const json_t *message, json_t *job, const json_t *task, int64_t now_ms,
+                     struct error *err)
+{
+    const char *alias = json_get_text(task, "alias");
+    const char *turn = json_get_text(job_task_status(message, alias), "turn");
+    enum task_phase phase = job_task_phase(message, alias);
+
+    if (phase == TASK_PHASE_COUNT || ((turn || phase == TASK_RESERVING) && !task_party(task, turn)))
+        return error_set(err, ERROR_INVALID, "the state of task %s is unknown", alias);
+
+    json_t *status = job_set_phase(job, alias, phase, now_ms), *dropped = json_object();
+    json_set_text(status, "turn", turn);
+    json_set_int(status, "round", json_get_int(job_task_status(message, alias), "round"));
+    JSON_FOREACH(party, json_object_get(task, "parties")) {
+        const char *domain = json_get_text(party, "domain_id");
+
+        json_set_text(dropped, domain, cause_name(job_task_dropped(message, alias, domain)));
+    }
+    json_object_set_new(status, "dropped", dropped);
+    if (json_object_size(dropped) == 0)
+        json_object_del(status, "dropped");
+    return read_failure(job_task_status(message, alias), job, status, err);
+}
+
+/* Their times are by the authority's clock. They are shown, and decide nothing here. */
+static int read_waits(const json_t *message, json_t *job, struct error *err)
+{
+    json_t *waits = json_array();
+
+    json_object_set_new(job, "waits", waits);
+    JSON_FOREACH(from, json_object_get(message, "waits")) {
+        const char *machine = json_get_text(from, "machine");
+
+        if (wait_kind_of(from) == WAIT_KIND_COUNT || from_index >= WAITS_SHOWN_MAX)
+            continue;
+
+        json_t *wait = json_pack("{ss ss*}", "for", wait_kind_name(wait_kind_of(from)), "machine",
+                                 machine && peer_id_is_valid(machine) ? machine : NULL);
+        json_array_append_new(waits, wait);
+        json_set_int(wait, "since_ms", MAX(0, MIN(json_get_int(from, "since_ms"), LATEST_TIME_MS)));
+        json_set_int(wait, "until_ms", MAX(0, MIN(json_get_int(from, "until_ms"), LATEST_TIME_MS)));
+        if (read_blame(from, job, wait, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_heeded(const json_t *message, json_t *job, struct error *err)
+{
+    json_t *heeded = json_object_get(message, "heeded"), *serial;
+    const char *speaker;
+
+    json_object_foreach(heeded, speaker, serial)
+        if (!peer_id_is_valid(speaker) || !json_is_integer(serial) ||
+            !is_counter(heeded, speaker) || json_object_size(heeded) > JOB_MAX_SPEAKERS)
+            return error_set(err, ERROR_INVALID, "its list of requests is not valid");
+    if (json_is_object(heeded))
+        json_object_set(job, "heeded", heeded);
+    return 0;
+}
+
+static int read_state(const json_t *message, json_t *job, int64_t now_ms, struct error *err)
+{
+    enum job_state state = job_state_of(message);
+
+    if (state == JOB_STATE_COUNT)
+        return error_set(err, ERROR_INVALID, "its state is unknown");
+    if (attempt_of(message) < attempt_of(job) || attempt_of(message) > JOB_MAX_ATTEMPTS)
+        return error_set(err, ERROR_INVALID, "its attempt is past, or over the limit");
+    JSON_FOREACH(task, job_tasks(job))
+        if (read_task(message, job, task, now_ms, err) < 0)
+            return -1;
+    if (read_failure(state > JOB_RUNNING ? message : NULL, job, job, err) < 0 ||
+        read_waits(job_state_is_end(state) ? NULL : message, job, err) < 0)
+        return -1;
+    job_set_state(job, state, now_ms);
+    json_set_int(job, "attempt", attempt_of(message));
+    json_object_del(job, "given_up");
+    return 0;
 }
 
 int job_from_message(const json_t *message, json_t *job, int64_t now_ms, struct error *err)
 {
-    enum job_state state = job_state_of(message);
-    json_t *failure = json_object_get(message, "failure");
-
-    if (state == JOB_STATE_COUNT)
-        return error_set(err, ERROR_INVALID, "its state is unknown");
-    if (job_state_of(job) == JOB_RUNNING && state != JOB_RUNNING && !job_state_is_end(state))
-        return error_set(err, ERROR_INVALID, "it takes a running job back to before its start");
-    JSON_FOREACH(task, job_tasks(job)) {
-        const char *alias = json_get_text(task, "alias");
-        const char *turn = json_get_text(job_task_status(message, alias), "turn");
-        enum task_phase phase = job_task_phase(message, alias);
-
-        if (phase == TASK_PHASE_COUNT || (phase == TASK_RESERVING && !task_party(task, turn)))
-            return error_set(err, ERROR_INVALID, "the state of task %s is unknown", alias);
-        job_set_phase(job, alias, phase, phase == TASK_RESERVING ? turn : NULL, now_ms);
-    }
-    if (failure && job_state_is_end(state) && read_failure(failure, job, err) < 0)
+    if (read_heeded(message, job, err) < 0 ||
+        (!job_state_is_final(job_state_of(job)) && read_state(message, job, now_ms, err) < 0))
         return -1;
-    job_set_state(job, state, now_ms);
+    if (json_get_bool(message, "deleted") && job_has_ended(job))
+        json_object_set_new(job, "deleted", json_true());
     json_set_int(job, "sequence", json_get_int(message, "sequence"));
     return 0;
 }
 
-int report_from_message(const json_t *message, const json_t *job, const char *domain, json_t **out,
+json_t *report_to_message(const json_t *job, const char *type, const json_t *report)
+{
+    json_t *message = envelope(type, job);
+
+    json_copy_fields(message, report,
+                     (const char *[]){ "speaker", "sequence", "attempt", "consent", "cause", "task",
+                                       "serial", "request", "reason", "tasks", "replicas", NULL });
+    return message;
+}
+
+int report_from_message(const json_t *message, const json_t *job, const char *speaker, json_t **out,
                         struct error *err)
 {
     json_t *tasks = json_object();
     AUTO(json_release)
-    json_t *report =
-        json_pack("{sI ss* ss* so}", "sequence", (json_int_t)json_get_int(message, "sequence"),
-                  "consent", consent_name(consent_of(message)), "request",
-                  job_request_name(job_request_of(message)), "tasks", tasks);
+    json_t *report = json_pack("{ss ss* ss* so}", "speaker", speaker, "consent",
+                               consent_name(consent_of(message)), "request",
+                               job_request_name(job_request_of(message)), "tasks", tasks);
 
+    if (attempt_of(message) < 1 || attempt_of(message) > attempt_of(job) ||
+        !is_counter(message, "serial"))
+        return error_set(err, ERROR_INVALID, "it speaks of an attempt that the job has not had");
+    json_set_int(report, "attempt", attempt_of(message));
+    json_set_int(report, "sequence", json_get_int(message, "sequence"));
+    json_set_int(report, "serial", json_get_int(message, "serial"));
     if (read_explanation(message, job, report, err) < 0)
         return -1;
     JSON_FOREACH(task, job_tasks(job)) {
@@ -106,12 +213,48 @@ int report_from_message(const json_t *message, const json_t *job, const char *do
 
         if (!entry)
             continue;
-        if (!task_party(task, domain) || work_state_of(entry) == WORK_STATE_COUNT)
+        if (!task_party(task, speaker) || work_state_of(entry) == WORK_STATE_COUNT)
             return error_set(err, ERROR_INVALID, "its entry for task %s is not valid", alias);
         json_object_set_new(tasks, alias,
-                            json_pack("{ss ss*}", "state", work_state_name(work_state_of(entry)),
-                                      "cause", cause_name(cause_of(entry))));
+                            json_pack("{ss sI ss*}", "state", work_state_name(work_state_of(entry)),
+                                      "round", (json_int_t)json_get_int(entry, "round"), "cause",
+                                      cause_name(cause_of(entry))));
     }
     *out = MOVE(report);
     return 0;
+}
+
+json_t *report_new(const json_t *job, const char *speaker, const json_t *consent,
+                   const json_t *order)
+{
+    json_t *report =
+        json_pack("{ss sI}", "speaker", speaker, "attempt", (json_int_t)attempt_of(job));
+
+    json_copy_fields(report, consent, (const char *[]){ "consent", "cause", "task", NULL });
+    json_copy_fields(report, order, (const char *[]){ "serial", "request", "reason", NULL });
+    return report;
+}
+
+bool report_advance(json_t *report, const json_t *before)
+{
+    json_set_int(report, "sequence", json_get_int(before, "sequence"));
+    if (json_equal(report, before))
+        return false;
+    json_set_int(report, "sequence", json_get_int(before, "sequence") + 1);
+    return true;
+}
+
+void txn_post(struct txn *txn, const struct docs *live, const char *peer, json_t *message)
+{
+    struct part_id job = part_id(json_get_text(message, "job"), job_uid(message));
+    struct part_id way = part_id(peer, json_get_text_or(message, "speaker", ""));
+    const char *fingerprint;
+    struct error gone;
+
+    if (peer_fingerprint(live, peer, &fingerprint, &gone) < 0)
+        json_decref(message);
+    else
+        txn_overwrite(
+            txn, KIND_OUTBOX, part_id(job.text, way.text).text, json_get_text(message, "job"),
+            json_pack("{ss ss so}", "peer", peer, "fingerprint", fingerprint, "message", message));
 }

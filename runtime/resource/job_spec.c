@@ -2,83 +2,84 @@
 
 #include <string.h>
 
-#include "runtime/base/text.h"
+#include "runtime/base/clock.h"
 #include "runtime/resource/app.h"
+#include "runtime/resource/app_image.h"
+#include "runtime/resource/fields.h"
+#include "runtime/resource/job_graph.h"
 
-typedef int item_parser(const json_t *item, json_t **out, struct error *err);
+#define HOUR_S INT64_C(3600)
+#define DAY_S (24 * HOUR_S)
 
-static bool is_unset(const json_t *value)
+struct timeout {
+    const char *key;
+    int64_t fallback_s, max_s;
+};
+
+/* Every party enforces some of these, so the defaults are part of the protocol. */
+static const struct timeout job_timeouts[JOB_TIMEOUT_COUNT] = {
+    [TIMEOUT_DELIVERY] = { "delivery_timeout_seconds", 300, 7 * DAY_S },
+    [TIMEOUT_APPROVAL] = { "approval_timeout_seconds", 7 * DAY_S, 30 * DAY_S },
+    [TIMEOUT_LINK] = { "link_timeout_seconds", 60, HOUR_S },
+    [TIMEOUT_JOB_RUN] = { "run_timeout_seconds", 0, INT32_MAX },
+};
+static const struct timeout task_timeouts[TASK_TIMEOUT_COUNT] = {
+    [TIMEOUT_ROOM] = { "task_timeout_seconds", 300, 7 * DAY_S },
+    [TIMEOUT_LEASE] = { "resource_reserved_seconds", 30, HOUR_S },
+    [TIMEOUT_PAUSE] = { "resource_reallocation_interval_seconds", 30, HOUR_S },
+    [TIMEOUT_TASK_RUN] = { "run_timeout_seconds", 0, INT32_MAX },
+};
+
+static int64_t timeout_ms(const json_t *object, const struct timeout *timeout)
 {
-    return !value || json_is_null(value);
+    int64_t seconds = json_get_int(object, timeout->key);
+
+    return (seconds ? seconds : timeout->fallback_s) * SECOND_MS;
 }
 
-/* Parses the array `from[key]` into `to[key]`. One that is left out is empty. */
-static int parse_array(const json_t *from, json_t *to, const char *key, size_t min, size_t max,
-                       item_parser *parse, struct error *err)
+int64_t job_timeout_ms(const json_t *spec, enum job_timeout which)
 {
-    json_t *items = json_object_get(from, key), *parsed = json_array();
+    return timeout_ms(spec, &job_timeouts[which]);
+}
 
-    json_object_set_new(to, key, parsed);
-    if (!is_unset(items) && !json_is_array(items))
-        return error_set(err, ERROR_INVALID, "%s must be a list", key);
-    if (json_array_size(items) < min)
-        return error_set(err, ERROR_INVALID, "%s must not be empty", key);
-    if (json_array_size(items) > max)
-        return error_set(err, ERROR_LIMIT, "%s has more than %zu entries", key, max);
-    JSON_FOREACH(item, items) {
-        json_t *one;
+int64_t task_timeout_ms(const json_t *task, enum task_timeout which)
+{
+    return timeout_ms(json_object_get(task, "schedule_config"), &task_timeouts[which]);
+}
 
-        if (parse(item, &one, err) < 0)
-            return error_prefix(err, "%s[%zu]", key, item_index);
-        json_array_append_new(parsed, one);
-    }
+/* As in protobuf, 0 means the same as leaving it out. */
+static int parse_count(const json_t *from, json_t *to, const char *key, int64_t max,
+                       struct error *err)
+{
+    if (field_int(from, to, key, 0, max, 0, err) < 0)
+        return -1;
+    if (json_get_int(to, key) == 0)
+        json_object_del(to, key);
     return 0;
 }
 
-static int parse_name(const json_t *from, json_t *to, const char *key, struct error *err)
+static int parse_timeouts(const json_t *from, json_t *to, const struct timeout *timeouts,
+                          size_t count, struct error *err)
 {
-    json_set_text(to, key, json_get_text(from, key));
-    return name_check(key, json_get_text(from, key), err);
-}
-
-static int parse_int(const json_t *from, json_t *to, const char *key, int min, int max,
-                     struct error *err)
-{
-    json_t *value = json_object_get(from, key);
-    int64_t number = json_integer_value(value);
-
-    if ((!is_unset(value) && !json_is_integer(value)) || number < min || number > max)
-        return error_set(err, ERROR_INVALID, "%s must be a whole number from %d to %d", key, min,
-                         max);
-    json_set_int(to, key, number);
+    for (size_t i = 0; i < count; i++)
+        if (parse_count(from, to, timeouts[i].key, timeouts[i].max_s, err) < 0)
+            return -1;
     return 0;
 }
 
-/* The first item of `array` whose member `key` is `name`. */
-static json_t *find_by(const json_t *array, const char *key, const char *name)
-{
-    JSON_FOREACH(item, array)
-        if (text_equal(json_get_text(item, key), name))
-            return item;
-    return NULL;
-}
+typedef int object_parser(const json_t *from, json_t *to, struct error *err);
 
-static int check_unique(const json_t *object, const char *list, const char *key, struct error *err)
+static int parse_object(const json_t *from, json_t *to, const char *key, object_parser *parse,
+                        struct error *err)
 {
-    json_t *array = json_object_get(object, list);
+    AUTO(json_release) json_t *parsed = json_object();
 
-    JSON_FOREACH(item, array)
-        if (find_by(array, key, json_get_text(item, key)) != item)
-            return error_set(err, ERROR_INVALID, "%s[%zu]: %s \"%s\" appears twice", list,
-                             item_index, key, json_get_text(item, key));
-    return 0;
-}
-
-static int parse_text(const json_t *item, json_t **out, struct error *err)
-{
-    if (json_string_length(item) == 0)
-        return error_set(err, ERROR_INVALID, "must be text, and not empty");
-    *out = json_incref((json_t *)item);
+    if (field_is_unset(json_object_get(from, key)))
+        return 0;
+    if (parse(json_object_get(from, key), parsed, err) < 0)
+        return error_prefix(err, "%s", key);
+    if (json_object_size(parsed) > 0)
+        json_object_set(to, key, parsed);
     return 0;
 }
 
@@ -87,8 +88,8 @@ static int parse_input(const json_t *item, json_t **out, struct error *err)
     AUTO(json_release) json_t *input = json_object();
 
     if (json_check_keys(item, (const char *[]){ "table", "columns", NULL }, err) < 0 ||
-        parse_name(item, input, "table", err) < 0 ||
-        parse_array(item, input, "columns", 0, INPUT_MAX_COLUMNS, parse_text, err) < 0)
+        field_name(item, input, "table", err) < 0 ||
+        field_array(item, input, "columns", 0, INPUT_MAX_COLUMNS, field_text_item, err) < 0)
         return -1;
     *out = MOVE(input);
     return 0;
@@ -99,22 +100,42 @@ static int parse_output(const json_t *item, json_t **out, struct error *err)
     AUTO(json_release) json_t *output = json_object();
 
     if (json_check_keys(item, (const char *[]){ "table", NULL }, err) < 0 ||
-        parse_name(item, output, "table", err) < 0)
+        field_name(item, output, "table", err) < 0)
         return -1;
     *out = MOVE(output);
     return 0;
 }
 
+static int check_replicas(const json_t *party, struct error *err)
+{
+    int64_t count = json_get_int(party, "replicas"), min = json_get_int(party, "min_replicas");
+
+    if (count && min > count)
+        return error_set(err, ERROR_INVALID, "min_replicas is more than replicas");
+    if (min && min != count && json_array_size(json_object_get(party, "outputs")) > 0)
+        return error_set(err, ERROR_INVALID,
+                         "min_replicas cannot go with outputs, which the first replica writes");
+    return 0;
+}
+
 static int parse_party(const json_t *item, json_t **out, struct error *err)
 {
-    static const char *const keys[] = { "domain_id", "inputs", "outputs", NULL };
+    static const char *const keys[] = { "domain_id", "role",   "replicas", "min_replicas",
+                                        "resources", "inputs", "outputs",  NULL };
     AUTO(json_release) json_t *party = json_object();
 
-    if (json_check_keys(item, keys, err) < 0 ||
-        name_check_domain(json_get_text(item, "domain_id"), err) < 0 ||
-        parse_name(item, party, "domain_id", err) < 0 ||
-        parse_array(item, party, "inputs", 0, PARTY_MAX_TABLES, parse_input, err) < 0 ||
-        parse_array(item, party, "outputs", 0, PARTY_MAX_TABLES, parse_output, err) < 0)
+    if (json_check_keys(item, keys, err) < 0 || field_name(item, party, "domain_id", err) < 0)
+        return -1;
+    if (name_check_domain(json_get_text(party, "domain_id"), err) < 0)
+        return error_prefix(err, "domain_id");
+    if (field_optional_name(item, party, "role", err) < 0 ||
+        parse_count(item, party, "replicas", APP_MAX_REPLICAS, err) < 0 ||
+        parse_count(item, party, "min_replicas", APP_MAX_REPLICAS, err) < 0 ||
+        parse_object(item, party, "resources", field_resources, err) < 0 ||
+        field_array(item, party, "inputs", 0, PARTY_MAX_TABLES, parse_input, err) < 0 ||
+        field_check_unique(party, "inputs", "table", err) < 0 ||
+        field_array(item, party, "outputs", 0, PARTY_MAX_TABLES, parse_output, err) < 0 ||
+        check_replicas(party, err) < 0)
         return -1;
     *out = MOVE(party);
     return 0;
@@ -130,71 +151,98 @@ static int parse_input_config(const json_t *item, json_t *task, struct error *er
         json_append(&text, config);
     else if (json_is_string(config))
         buf_append_text(&text, json_string_value(config));
-    else if (!is_unset(config))
+    else if (!field_is_unset(config))
         return error_set(err, ERROR_INVALID, "task_input_config must be text or an object");
     json_set_text(task, "task_input_config", buf_text(&text));
     return 0;
 }
 
+static int parse_schedule(const json_t *from, json_t *to, struct error *err)
+{
+    const char *keys[TASK_TIMEOUT_COUNT + 2] = { [TASK_TIMEOUT_COUNT] = "min_members" };
+
+    for (size_t i = 0; i < TASK_TIMEOUT_COUNT; i++)
+        keys[i] = task_timeouts[i].key;
+    if (json_check_keys(from, keys, err) < 0 ||
+        parse_timeouts(from, to, task_timeouts, TASK_TIMEOUT_COUNT, err) < 0)
+        return -1;
+    return parse_count(from, to, "min_members", JOB_MAX_PARTIES, err);
+}
+
+static int check_members(const json_t *task, struct error *err)
+{
+    AUTO(json_release) json_t *members = task_members(task);
+
+    JSON_FOREACH(party, json_object_get(task, "parties")) {
+        const char *domain = json_get_text(party, "domain_id");
+
+        if (task_role(task, domain, json_get_text(party, "role")) != party)
+            return error_set(err, ERROR_INVALID,
+                             "parties[%zu]: domain_id \"%s\" appears twice with the same role",
+                             party_index, domain);
+    }
+    if (task_min_members(task, 0) > json_array_size(members))
+        return error_set(err, ERROR_INVALID,
+                         "schedule_config: min_members is more than the task's %zu domains",
+                         json_array_size(members));
+    return 0;
+}
+
 static int parse_task(const json_t *item, json_t **out, struct error *err)
 {
-    static const char *const keys[] = { "alias",    "app_image",         "parties", "dependencies",
-                                        "priority", "task_input_config", NULL };
+    static const char *const keys[] = { "alias",     "task_id",         "app_image",
+                                        "parties",   "dependencies",    "priority",
+                                        "tolerable", "schedule_config", "task_input_config",
+                                        NULL };
     AUTO(json_release) json_t *task = json_object();
 
-    if (json_check_keys(item, keys, err) < 0 || parse_name(item, task, "alias", err) < 0 ||
-        parse_name(item, task, "app_image", err) < 0 ||
-        parse_array(item, task, "parties", 1, JOB_MAX_PARTIES, parse_party, err) < 0 ||
-        check_unique(task, "parties", "domain_id", err) < 0 ||
-        parse_array(item, task, "dependencies", 0, JOB_MAX_TASKS, parse_text, err) < 0 ||
-        parse_int(item, task, "priority", INT32_MIN, INT32_MAX, err) < 0 ||
-        parse_input_config(item, task, err) < 0)
+    if (json_check_keys(item, keys, err) < 0 || field_name(item, task, "alias", err) < 0 ||
+        field_optional_name(item, task, "task_id", err) < 0 ||
+        field_name(item, task, "app_image", err) < 0 ||
+        field_array(item, task, "parties", 1, JOB_MAX_PARTIES, parse_party, err) < 0 ||
+        field_array(item, task, "dependencies", 0, JOB_MAX_TASKS, field_text_item, err) < 0 ||
+        field_int(item, task, "priority", INT32_MIN, INT32_MAX, 0, err) < 0 ||
+        field_bool(item, task, "tolerable", err) < 0 ||
+        parse_object(item, task, "schedule_config", parse_schedule, err) < 0 ||
+        parse_input_config(item, task, err) < 0 || check_members(task, err) < 0)
         return -1;
     *out = MOVE(task);
     return 0;
 }
 
-static const char *first_missing(const json_t *dependencies, const json_t *set)
+static int parse_custom_fields(const json_t *from, json_t *to, struct error *err)
 {
-    JSON_FOREACH(dependency, dependencies)
-        if (!json_object_get(set, json_string_value(dependency)))
-            return json_string_value(dependency);
-    return NULL;
+    const char *key;
+    json_t *value;
+
+    if (!json_is_object(from) || json_object_size(from) > JOB_MAX_CUSTOM_FIELDS)
+        return error_set(err, ERROR_INVALID, "must map up to %d names to texts",
+                         JOB_MAX_CUSTOM_FIELDS);
+    json_object_foreach((json_t *)from, key, value)
+        if (!json_is_string(value))
+            return error_set(err, ERROR_INVALID, "%.80s must be text", key);
+    return json_object_update(to, (json_t *)from);
 }
 
-/* Takes tasks whose dependencies are taken until none is left; what remains can never start. */
-static int check_graph(const json_t *spec, struct error *err)
+static int parse_mode(const json_t *request, json_t *spec, struct error *err)
 {
-    AUTO(json_release) json_t *taken = json_object();
-    json_t *tasks = json_object_get(spec, "tasks");
+    if (field_optional_text(request, spec, "schedule_mode", err) < 0)
+        return -1;
 
-    JSON_FOREACH(task, tasks)
-        JSON_FOREACH(dependency, json_object_get(task, "dependencies"))
-            if (!job_spec_task(spec, json_string_value(dependency)))
-                return error_set(err, ERROR_INVALID,
-                                 "tasks[%zu]: dependency \"%.80s\" is no task's alias", task_index,
-                                 json_string_value(dependency));
-
-    for (size_t before = SIZE_MAX; json_object_size(taken) != before;) {
-        before = json_object_size(taken);
-        JSON_FOREACH(task, tasks)
-            if (!first_missing(json_object_get(task, "dependencies"), taken))
-                json_object_set_new(taken, json_get_text(task, "alias"), json_true());
-    }
-    JSON_FOREACH(task, tasks) {
-        const char *stuck = first_missing(json_object_get(task, "dependencies"), taken);
-
-        if (stuck)
-            return error_set(err, ERROR_INVALID, "tasks[%zu]: dependency \"%s\" leads to a cycle",
-                             task_index, stuck);
-    }
+    const char *mode = json_get_text(spec, "schedule_mode");
+    if (mode && !text_equal(mode, "BestEffort") && !job_spec_is_strict(spec))
+        return error_set(err, ERROR_INVALID, "schedule_mode must be Strict or BestEffort");
     return 0;
 }
 
 static int check_whole(const json_t *spec, struct error *err)
 {
+    const char *initiator = json_get_text(spec, "initiator");
+
     if (json_dumpb(spec, NULL, 0, JSON_COMPACT) > JOB_SPEC_MAX_BYTES)
         return error_set(err, ERROR_LIMIT, "the job is larger than %d bytes", JOB_SPEC_MAX_BYTES);
+    if (name_check_domain(initiator, err) < 0)
+        return error_prefix(err, "initiator");
 
     AUTO(json_release) json_t *parties = job_spec_parties(spec);
     if (json_array_size(parties) > JOB_MAX_PARTIES)
@@ -202,24 +250,34 @@ static int check_whole(const json_t *spec, struct error *err)
     JSON_FOREACH(task, json_object_get(spec, "tasks")) {
         const struct app *app = app_find(json_get_text(task, "app_image"));
         AUTO(app_run_release) struct app_run run = { 0 };
-        const char *initiator = json_get_text(spec, "initiator");
 
         if (app && app->plan(task, initiator, initiator, &run, err) < 0)
             return error_prefix(err, "tasks[%zu]", task_index);
     }
-    return check_graph(spec, err);
+    return job_graph_check(spec, err);
 }
 
 int job_spec_parse(const json_t *request, json_t **out, struct error *err)
 {
-    static const char *const keys[] = { "job_id", "initiator", "max_parallelism", "tasks", NULL };
+    const char *keys[JOB_TIMEOUT_COUNT + 7] = { [JOB_TIMEOUT_COUNT] = "job_id",
+                                                "initiator",
+                                                "max_parallelism",
+                                                "schedule_mode",
+                                                "custom_fields",
+                                                "tasks" };
     AUTO(json_release) json_t *spec = json_object();
 
-    if (json_check_keys(request, keys, err) < 0 || parse_name(request, spec, "job_id", err) < 0 ||
-        parse_name(request, spec, "initiator", err) < 0 ||
-        parse_int(request, spec, "max_parallelism", 0, JOB_MAX_TASKS, err) < 0 ||
-        parse_array(request, spec, "tasks", 1, JOB_MAX_TASKS, parse_task, err) < 0 ||
-        check_unique(spec, "tasks", "alias", err) < 0)
+    for (size_t i = 0; i < JOB_TIMEOUT_COUNT; i++)
+        keys[i] = job_timeouts[i].key;
+    if (json_check_keys(request, keys, err) < 0 || field_name(request, spec, "job_id", err) < 0 ||
+        field_name(request, spec, "initiator", err) < 0 ||
+        field_int(request, spec, "max_parallelism", 0, JOB_MAX_TASKS, 1, err) < 0 ||
+        parse_mode(request, spec, err) < 0 ||
+        parse_timeouts(request, spec, job_timeouts, JOB_TIMEOUT_COUNT, err) < 0 ||
+        parse_object(request, spec, "custom_fields", parse_custom_fields, err) < 0 ||
+        field_array(request, spec, "tasks", 1, JOB_MAX_TASKS, parse_task, err) < 0 ||
+        field_check_unique(spec, "tasks", "alias", err) < 0 ||
+        field_check_unique(spec, "tasks", "task_id", err) < 0)
         return -1;
     if (json_get_int(spec, "max_parallelism") == 0)
         json_set_int(spec, "max_parallelism", 1);
@@ -229,20 +287,18 @@ int job_spec_parse(const json_t *request, json_t **out, struct error *err)
     return 0;
 }
 
-static void insert_sorted(json_t *names, json_t *name)
+static void insert_members(json_t *names, const json_t *task)
 {
-    size_t at = 0;
+    JSON_FOREACH(party, json_object_get(task, "parties")) {
+        json_t *name = json_object_get(party, "domain_id");
+        size_t at = 0;
 
-    JSON_FOREACH(other, names) {
-        int order = strcmp(json_string_value(other), json_string_value(name));
-
-        if (order == 0)
-            return;
-        if (order > 0)
-            break;
-        at++;
+        while (at < json_array_size(names) &&
+               strcmp(json_string_value(json_array_get(names, at)), json_string_value(name)) < 0)
+            at++;
+        if (!json_equal(json_array_get(names, at), name))
+            json_array_insert(names, at, name);
     }
-    json_array_insert(names, at, name);
 }
 
 json_t *job_spec_parties(const json_t *spec)
@@ -250,17 +306,61 @@ json_t *job_spec_parties(const json_t *spec)
     json_t *names = json_pack("[O]", json_object_get(spec, "initiator"));
 
     JSON_FOREACH(task, json_object_get(spec, "tasks"))
-        JSON_FOREACH(party, json_object_get(task, "parties"))
-            insert_sorted(names, json_object_get(party, "domain_id"));
+        insert_members(names, task);
     return names;
 }
 
 json_t *job_spec_task(const json_t *spec, const char *alias)
 {
-    return find_by(json_object_get(spec, "tasks"), "alias", alias);
+    return field_find(json_object_get(spec, "tasks"), "alias", alias);
+}
+
+bool job_spec_is_strict(const json_t *spec)
+{
+    return text_equal(json_get_text(spec, "schedule_mode"), "Strict");
+}
+
+json_t *task_members(const json_t *task)
+{
+    json_t *names = json_array();
+
+    insert_members(names, task);
+    return names;
+}
+
+size_t task_min_members(const json_t *task, size_t count)
+{
+    int64_t min = json_get_int(json_object_get(task, "schedule_config"), "min_members");
+
+    return min ? (size_t)min : count;
 }
 
 json_t *task_party(const json_t *task, const char *domain)
 {
-    return find_by(json_object_get(task, "parties"), "domain_id", domain);
+    return field_find(json_object_get(task, "parties"), "domain_id", domain);
+}
+
+json_t *task_role(const json_t *task, const char *domain, const char *role)
+{
+    ROLES_FOREACH(party, task, domain)
+        if (text_equal(json_get_text_or(party, "role", ""), role ? role : ""))
+            return party;
+    return NULL;
+}
+
+bool party_uses_tables(const json_t *party)
+{
+    return json_array_size(json_object_get(party, "inputs")) > 0 ||
+           json_array_size(json_object_get(party, "outputs")) > 0;
+}
+
+json_t *job_spec_outputs(const json_t *spec, const char *domain)
+{
+    json_t *tables = json_object();
+
+    JSON_FOREACH(task, json_object_get(spec, "tasks"))
+        ROLES_FOREACH(party, task, domain)
+            JSON_FOREACH(output, json_object_get(party, "outputs"))
+                json_object_set_new(tables, json_get_text(output, "table"), json_true());
+    return tables;
 }

@@ -1,31 +1,41 @@
 #include "runtime/resource/job_waits.h"
 
-enum wait {
-    WAIT_DELIVERY,
-    WAIT_APPROVAL,
-    WAIT_ROOM,
-    WAIT_LINK
+#define START_GRACE_MS MINUTE_MS
+
+static const enum cause causes[WAIT_KIND_COUNT] = {
+    [WAIT_DELIVERY] = CAUSE_UNDELIVERED,
+    [WAIT_APPROVAL] = CAUSE_APPROVAL_TIMEOUT,
+    [WAIT_ROOM] = CAUSE_NO_ROOM,
+    [WAIT_RETRY] = CAUSE_NONE,
+    [WAIT_RUN] = CAUSE_RUN_TIMEOUT,
+    [WAIT_LINK] = CAUSE_UNREACHABLE,
+    [WAIT_MACHINE] = CAUSE_MACHINE_LOST,
+    [WAIT_RESTART] = CAUSE_ABANDONED,
+    [WAIT_CONFIRMATION] = CAUSE_UNCONFIRMED,
 };
 
-static const struct {
-    const char *name;
-    int64_t timeout_ms;
-    enum cause cause;
-} kinds[] = {
-    [WAIT_DELIVERY] = { "delivery", DELIVERY_TIMEOUT_MS, CAUSE_UNDELIVERED },
-    [WAIT_APPROVAL] = { "approval", APPROVAL_TIMEOUT_MS, CAUSE_APPROVAL_TIMEOUT },
-    [WAIT_ROOM] = { "room", ROOM_TIMEOUT_MS, CAUSE_NO_ROOM },
-    [WAIT_LINK] = { "link", LINK_TIMEOUT_MS, CAUSE_UNREACHABLE },
-};
+int64_t wait_deadline_ms(const struct round *round, const struct wait *wait)
+{
+    int64_t until_ms = wait->since_ms + wait->timeout_ms;
 
-static void add(json_t *waits, enum wait kind, const char *party, const char *alias,
-                int64_t since_ms)
+    if (wait->kind == WAIT_RUN || wait->kind == WAIT_RETRY)
+        return until_ms;
+    return MAX(until_ms, round->config->started_ms + MIN(wait->timeout_ms, START_GRACE_MS));
+}
+
+void waits_add(json_t *waits, const struct round *round, const struct wait *wait)
 {
     json_array_append_new(waits,
-                          json_pack("{ss ss ss* sI sI ss}", "for", kinds[kind].name, "party", party,
-                                    "task", alias, "since_ms", (json_int_t)since_ms, "until_ms",
-                                    (json_int_t)since_ms + kinds[kind].timeout_ms, "cause",
-                                    cause_name(kinds[kind].cause)));
+                          json_pack("{ss ss ss* ss* sI sI ss*}", "for", wait_kind_name(wait->kind),
+                                    "party", wait->party, "task", wait->alias, "machine",
+                                    wait->machine, "since_ms", (json_int_t)wait->since_ms,
+                                    "until_ms", (json_int_t)wait_deadline_ms(round, wait), "cause",
+                                    cause_name(causes[wait->kind])));
+}
+
+enum wait_kind wait_kind_of(const json_t *wait)
+{
+    return wait_kind_parse(json_get_text(wait, "for"));
 }
 
 int64_t link_down_since_ms(const struct docs *live, const char *peer)
@@ -35,69 +45,31 @@ int64_t link_down_since_ms(const struct docs *live, const char *peer)
     return json_get_bool(route, "up") ? 0 : json_get_int(route, "since_ms");
 }
 
-static void add_link_wait(json_t *waits, const struct docs *live, const char *peer,
-                          const char *alias, int64_t needed_since_ms)
+void waits_add_if_down(json_t *waits, const struct round *round, const char *peer, struct wait wait)
 {
-    int64_t down_ms = link_down_since_ms(live, peer);
+    int64_t down_ms = link_down_since_ms(round->live, peer);
 
+    wait.since_ms = MAX(wait.since_ms, down_ms);
     if (down_ms)
-        add(waits, WAIT_LINK, peer, alias, MAX(down_ms, needed_since_ms));
+        waits_add(waits, round, &wait);
 }
 
-static void add_consent_waits(json_t *waits, const struct docs *live, const json_t *job,
-                              const char *domain)
+void waits_add_for_machine(json_t *waits, const struct round *round, const json_t *job,
+                           const json_t *assignment)
 {
-    bool initiates = text_equal(job_initiator(job), domain);
-    int64_t created_ms = json_get_int(job, "created_ms");
+    const char *machine = json_get_text(assignment, "machine");
 
-    JSON_FOREACH(name, json_object_get(job, "parties")) {
-        const char *party = json_string_value(name);
-        enum consent consent = consent_of(job_report(live, job, party));
-
-        if (consent == CONSENT_AWAITING)
-            add(waits, WAIT_APPROVAL, party, NULL, created_ms);
-        else if (consent == CONSENT_COUNT && initiates && !text_equal(party, domain))
-            add(waits, WAIT_DELIVERY, party, NULL, created_ms);
-    }
-}
-
-static void add_task_waits(json_t *waits, const struct docs *live, const json_t *job,
-                           const json_t *task, const char *domain)
-{
-    const char *alias = json_get_text(task, "alias");
-    json_t *status = job_task_status(job, alias);
-    enum task_phase phase = job_task_phase(job, alias);
-    int64_t since_ms = json_get_int(status, "since_ms");
-
-    if (phase != TASK_RESERVING && phase != TASK_RUNNING)
+    if (round->config->mode != MODE_MASTER || !work_holds_room(work_state_of(assignment)))
         return;
-    if (phase == TASK_RESERVING)
-        add(waits, WAIT_ROOM, json_get_text(status, "turn"), alias, since_ms);
-    if (!text_equal(job_initiator(job), domain)) {
-        add_link_wait(waits, live, job_initiator(job), alias, since_ms);
-        return;
-    }
-    JSON_FOREACH(entry, json_object_get(task, "parties")) {
-        const char *party = json_get_text(entry, "domain_id");
-        enum work_state state = work_state_of(report_task(job_report(live, job, party), alias));
-
-        /* Its lease ran out just before the order to start reached it. */
-        if (phase == TASK_RUNNING && state == WORK_QUEUED)
-            add(waits, WAIT_ROOM, party, alias, since_ms);
-        if (!text_equal(party, domain) && !work_has_ended(state))
-            add_link_wait(waits, live, party, alias, since_ms);
-    }
-}
-
-json_t *job_waits(const struct docs *live, const json_t *job, const char *domain)
-{
-    json_t *waits = json_array();
-
-    if (job_state_of(job) == JOB_RUNNING) {
-        JSON_FOREACH(task, job_tasks(job))
-            add_task_waits(waits, live, job, task, domain);
-    } else if (!job_has_ended(job)) {
-        add_consent_waits(waits, live, job, domain);
-    }
-    return waits;
+    JSON_FOREACH(wait, waits)
+        if (text_equal(json_get_text(wait, "machine"), machine) &&
+            text_equal(json_get_text(wait, "task"), json_get_text(assignment, "alias")))
+            return;
+    waits_add_if_down(
+        waits, round, machine,
+        (struct wait){ .kind = WAIT_MACHINE,
+                       .party = json_get_text(assignment, "domain"),
+                       .alias = json_get_text(assignment, "alias"),
+                       .machine = machine,
+                       .timeout_ms = job_timeout_ms(job_spec_of(job), TIMEOUT_LINK) });
 }

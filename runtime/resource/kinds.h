@@ -11,17 +11,24 @@
 #define KIND_TABLE "table"
 #define KIND_GRANT "grant"
 #define KIND_JOB "job"
-#define KIND_UNCONSENTED "unconsented"
+#define KIND_OUTBOX "outbox"
 
-/* The parts of a job, whose id is their parent. */
+/* The parts of a live job, whose id is their parent. */
 #define KIND_ORDER "order"
 #define KIND_CONSENT "consent"
 #define KIND_REPORT "report"
 #define KIND_ASSIGNMENT "assignment"
-#define KIND_OUTBOX "outbox"
+#define KIND_BRIEF "brief"
+#define KIND_STATUS "status"
 
-/* "JOB/NAME": the id of a report or an outbox entry (by domain) or an assignment (by task). */
+/* What is left of jobs that have ended. */
+#define KIND_HISTORY "history"
+#define KIND_UNCONSENTED "unconsented"
+#define KIND_TOMBSTONE "tombstone"
+#define KIND_LITTER "litter"
+
 struct part_id {
-    char text[2 * NAME_MAX_LENGTH + 2];
+    char text[5 * (NAME_MAX_LENGTH + 1)];
 };
-struct part_id part_id(const char *job, const char *name);
+/* "WHOLE/NAME" */
+struct part_id part_id(const char *whole, const char *name);

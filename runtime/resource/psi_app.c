@@ -61,6 +61,8 @@ static int check_tables(const json_t *party, bool receives, const json_t *keys, 
     const char *domain = json_get_text(party, "domain_id");
     json_t *columns = json_object_get(first_of(party, "inputs"), "columns");
 
+    if (json_get_int(party, "replicas") > 1 || json_get_int(party, "min_replicas") > 1)
+        return error_set(err, ERROR_INVALID, "%s must have one replica", domain);
     if (json_array_size(json_object_get(party, "inputs")) != 1)
         return error_set(err, ERROR_INVALID, "%s must have exactly one input", domain);
     if (json_array_size(json_object_get(party, "outputs")) != (receives ? 1 : 0))
@@ -87,7 +89,9 @@ static int plan(const json_t *task, const char *initiator, const char *domain, s
     json_t *parties = json_object_get(task, "parties");
     json_t *receiver = task_party(task, initiator);
 
-    if (json_array_size(parties) != 2 || !receiver || !task_party(task, domain))
+    AUTO(json_release) json_t *members = task_members(task);
+    if (json_array_size(parties) != 2 || json_array_size(members) != 2 ||
+        task_min_members(task, 2) != 2 || !receiver || !task_party(task, domain))
         return error_set(err, ERROR_INVALID, "psi needs two parties, the initiator and one other");
 
     json_t *sender = json_array_get(parties, json_array_get(parties, 0) == receiver ? 1 : 0);

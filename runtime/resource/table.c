@@ -35,6 +35,11 @@ struct hex table_pin(const struct doc *table)
     return hex_sha256(buf_data(&text), text.length);
 }
 
+bool table_is_made_by(const json_t *table, const char *job_stamp)
+{
+    return text_equal(json_get_text(table, "job_stamp"), job_stamp);
+}
+
 bool grant_is_in_force(const json_t *grant, int64_t now_ms)
 {
     int64_t expires_ms = json_get_int(grant, "expires_ms");

@@ -18,6 +18,8 @@ int table_check_free(const struct docs *found, const char *name, bool replace, s
  * be replaced.
  */
 struct hex table_pin(const struct doc *table);
+/* Of a table's body. */
+bool table_is_made_by(const json_t *table, const char *job_stamp);
 /* False for NULL, as for a grant that has been revoked. Uses are not looked at. */
 bool grant_is_in_force(const json_t *grant, int64_t now_ms);
 /* Opens the content for reading. It stays readable if the table is replaced or removed. */

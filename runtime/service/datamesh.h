@@ -7,10 +7,10 @@
 struct draft;
 
 struct publication {
-    const char *source;  /* how messages refer to the content */
-    const char *job;     /* that made it, or NULL */
-    const char *job_uid; /* of that job, which may always replace a table that it made */
-    bool replace;        /* an existing table takes the content and keeps its grants */
+    const char *source;    /* how messages refer to the content */
+    const char *job;       /* that made it, or NULL */
+    const char *job_stamp; /* of that job, which may always replace a table that it made */
+    bool replace;          /* an existing table takes the content and keeps its grants */
 };
 
 struct datamesh_service {

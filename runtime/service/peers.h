@@ -6,7 +6,7 @@
 
 #include "runtime/rpc/rpc.h"
 
-#define PEER_MESSAGE_MAX_BYTES (512 * 1024)
+#define PEER_MESSAGE_MAX_BYTES (1024 * 1024)
 /* The problem of a link that is down only because nothing needs it. */
 #define PEER_LINK_IDLE "no task needs the link"
 

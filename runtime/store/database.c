@@ -27,6 +27,7 @@ enum statement {
     SELECT_HEAD,
     UPSERT,
     DELETE,
+    DISCARD,
     TICK,
     STATEMENT_COUNT
 };
@@ -46,6 +47,7 @@ static const char *const statement_texts[STATEMENT_COUNT] = {
                "VALUES (:kind, :id, :parent, :live, :revision, :body) ON CONFLICT (kind, id) "
                "DO UPDATE SET live = :live, revision = :revision, body = :body",
     [DELETE] = "DELETE FROM documents WHERE kind = :kind AND id = :id",
+    [DISCARD] = "DELETE FROM documents WHERE kind = :kind AND id = :id AND live = 0",
     [TICK] = "UPDATE clock SET revision = :revision",
 };
 
@@ -279,7 +281,7 @@ static int write_step(struct database *database, const json_t *step, json_t *rec
                       struct error *err)
 {
     const char *action = json_get_text(step, "do");
-    bool put = text_equal(action, "put");
+    bool put = text_equal(action, "put"), discard = text_equal(action, "discard");
     AUTO(json_release)
     json_t *record =
         json_pack("{ss ss ss sI}", "kind", json_get_text_or(step, "kind", ""), "id",
@@ -290,14 +292,16 @@ static int write_step(struct database *database, const json_t *step, json_t *rec
         return -1;
     if (text_equal(action, "require"))
         return 0;
-    if (!put && !text_equal(action, "delete"))
+    if (!put && !discard && !text_equal(action, "delete"))
         return error_set(err, ERROR_INVALID, "a transaction has an unknown step");
     if (put) {
         json_object_set(record, "live", json_object_get(step, "live"));
         json_object_set(record, "body", json_object_get(step, "body"));
     }
-    if (run(database, put ? UPSERT : DELETE, record, err) < 0)
+    if (run(database, put ? UPSERT : discard ? DISCARD : DELETE, record, err) < 0)
         return -1;
+    if (discard && sqlite3_changes(database->sqlite) == 0)
+        return 0;
     if (put && !json_object_get(record, "position"))
         json_set_int(record, "position", sqlite3_last_insert_rowid(database->sqlite));
     json_array_append(records, record);

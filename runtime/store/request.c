@@ -62,6 +62,12 @@ void txn_archive(struct txn *txn, const struct doc *doc)
                  "expect", doc->revision);
 }
 
+void txn_revive(struct txn *txn, const struct doc *doc)
+{
+    json_set_int(add_put(txn, doc->kind, doc->id, doc->parent, true, json_incref(doc->body)),
+                 "expect", doc->revision);
+}
+
 void txn_delete(struct txn *txn, const struct doc *doc)
 {
     json_set_int(add_step(&txn->steps, "delete", doc->kind, doc->id), "expect", doc->revision);
@@ -69,7 +75,7 @@ void txn_delete(struct txn *txn, const struct doc *doc)
 
 void txn_discard(struct txn *txn, const char *kind, const char *id)
 {
-    add_step(&txn->steps, "delete", kind, id);
+    add_step(&txn->steps, "discard", kind, id);
 }
 
 void txn_require(struct txn *txn, const struct docs *seen, const char *kind, const char *id)

@@ -32,8 +32,10 @@ void txn_ensure(struct txn *txn, const struct docs *seen, const char *kind, cons
 void txn_overwrite(struct txn *txn, const char *kind, const char *id, const char *parent,
                    json_t *body);
 void txn_archive(struct txn *txn, const struct doc *doc);
+/* Makes a document live, if it is not, and gives it a new revision. */
+void txn_revive(struct txn *txn, const struct doc *doc);
 void txn_delete(struct txn *txn, const struct doc *doc);
-/* Deletes a document, live or not, whatever it holds and if there is one. */
+/* Deletes an archived document, whatever it holds. A live or missing one is left as it is. */
 void txn_discard(struct txn *txn, const char *kind, const char *id);
 /* Writes nothing: the document must be as `seen` has it, or absent if `seen` lacks it. */
 void txn_require(struct txn *txn, const struct docs *seen, const char *kind, const char *id);

@@ -1,12 +1,13 @@
 /* One decision about one key: what it was taken from, and what came of it. */
 #pragma once
 
-#include "runtime/log/log.h"
+#include "runtime/config/config.h"
 #include "runtime/store/request.h"
 
 struct round {
     const char *key;
-    const char *domain; /* our own */
+    const char *domain;          /* our own */
+    const struct config *config; /* in the child, only what the node has passed on */
     int64_t now_ms;
     const struct docs *live;
     const struct docs *found; /* the answer to the round's query, if it had one */

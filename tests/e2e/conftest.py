@@ -3,9 +3,10 @@ import itertools
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "scenario", "wire_peer")
+pytest.register_assert_rewrite("harness", "jobs", "scenario", "wire_peer")
 
 from harness import FREE_PORTS, Node  # noqa: E402
+from jobs import Stage  # noqa: E402
 from relay import Relay  # noqa: E402
 from scenario import CUSTOMERS, MEMBERS  # noqa: E402
 
@@ -63,3 +64,8 @@ def relay(alice):
     """A TCP relay in front of alice."""
     with contextlib.closing(Relay(alice.ports["peers"])) as running:
         yield running
+
+
+@pytest.fixture
+def stage(tmp_path):
+    return Stage(tmp_path / "stage")

@@ -69,9 +69,9 @@ static int file_with(const struct fixture *f, const char *text)
 }
 
 /* The table's body, or NULL if it was refused. */
-static const json_t *adopt(struct fixture *f, const char *table, int fd, const char *job_uid)
+static const json_t *adopt(struct fixture *f, const char *table, int fd, const char *job_stamp)
 {
-    struct publication publication = { .source = "the output", .job_uid = job_uid };
+    struct publication publication = { .source = "the output", .job_stamp = job_stamp };
     struct datamesh_service *service = &f->tables.service;
 
     answer_release(&f->answer);
@@ -92,7 +92,7 @@ static void an_adopted_file_becomes_a_read_only_copy(void **state)
 
     const json_t *body = adopt(f, "t", file_with(f, buf_text(&text)), "u1");
     assert_int_equal(json_get_int(body, "rows"), 100000);
-    assert_string_equal(json_get_text(body, "job_uid"), "u1");
+    assert_string_equal(json_get_text(body, "job_stamp"), "u1");
     close(file_with(f, "changed"));
 
     AUTO(memory_release)

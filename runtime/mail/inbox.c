@@ -1,18 +1,19 @@
-#include "modules/interconn/inbox.h"
+#include "runtime/mail/inbox.h"
 
-#include "modules/interconn/inbound.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/list.h"
 #include "runtime/base/text.h"
+#include "runtime/resource/job_message.h"
 #include "runtime/service/peers.h"
 
-#define LOG_MODULE "interconn"
+#define LOG_MODULE (arrival->rules->module)
 /* A conflict is our own controller at work on the same job. Past this, the peer sends again. */
 #define MAX_TRIES 8
 
 struct arrival {
     LIST_ENTRY(arrival) link;
     struct node *node;
+    const struct mail_rules *rules;
     char *peer;
     json_t *message, *notes;
     struct reply *reply;
@@ -22,6 +23,7 @@ struct arrival {
 
 struct inbox {
     struct node *node;
+    const struct mail_rules *rules;
     LIST_HEAD(, arrival) arrivals;
 };
 
@@ -69,7 +71,9 @@ static void on_found(void *arg, json_t *records, const struct error *err)
     }
     docs_put_all(&found, records);
 
-    enum cause refusal = inbound_decide(&round, arrival->message, &why);
+    enum cause refusal = message_names_job(arrival->message)
+                             ? arrival->rules->decide(&round, arrival->message, &why)
+                             : refuse(&why, CAUSE_INVALID_JOB, "it names no job");
     if (refusal != CAUSE_NONE) {
         const char *job = json_get_text(arrival->message, "job");
 
@@ -87,12 +91,18 @@ static void on_found(void *arg, json_t *records, const struct error *err)
 
 static void consider(struct arrival *arrival)
 {
+    struct round round = node_round(arrival->node, arrival->peer, NULL);
     struct query query = { 0 };
 
     arrival->tries++;
-    inbound_gather(arrival->message, &query);
-    store_query(arrival->node->store, &query,
-                call_begin(&arrival->call, arrival->node->loop, on_found, arrival));
+    if (message_names_job(arrival->message))
+        arrival->rules->gather(&round, arrival->message, &query);
+    /* What `gather` found in memory might be archived if the loop ran first. */
+    if (!query.steps)
+        on_found(arrival, NULL, NULL);
+    else
+        store_query(arrival->node->store, &query,
+                    call_begin(&arrival->call, arrival->node->loop, on_found, arrival));
 }
 
 static void on_message(void *arg, const char *peer, json_t *message, struct reply *reply)
@@ -100,18 +110,21 @@ static void on_message(void *arg, const char *peer, json_t *message, struct repl
     struct inbox *inbox = arg;
     struct arrival *arrival = NEW(struct arrival);
 
-    *arrival = (struct arrival){
-        .node = inbox->node, .peer = xstrdup(peer), .message = json_incref(message), .reply = reply
-    };
+    *arrival = (struct arrival){ .node = inbox->node,
+                                 .rules = inbox->rules,
+                                 .peer = xstrdup(peer),
+                                 .message = json_incref(message),
+                                 .reply = reply };
     LIST_INSERT_HEAD(&inbox->arrivals, arrival, link);
     consider(arrival);
 }
 
-struct inbox *inbox_new(struct node *node)
+struct inbox *inbox_new(struct node *node, const struct mail_rules *rules)
 {
     struct inbox *inbox = NEW(struct inbox);
 
     inbox->node = node;
+    inbox->rules = rules;
     peers_set_receiver(node->peers, NULL, on_message, inbox);
     return inbox;
 }

@@ -1,13 +1,12 @@
-#include "modules/interconn/outbox.h"
+#include "runtime/mail/outbox.h"
 
-#include "modules/interconn/inbound.h"
 #include "runtime/base/alloc.h"
 #include "runtime/loop/backoff.h"
 #include "runtime/resource/job.h"
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
-#define LOG_MODULE "interconn"
+#define LOG_MODULE (delivery->outbox->rules->module)
 #define RETRY_FIRST_MS 10
 #define RETRY_MAX_MS 2000
 
@@ -22,6 +21,7 @@ struct delivery {
 
 struct outbox {
     struct node *node;
+    const struct mail_rules *rules;
     struct store_watch changes;
     struct link_watch links;
     struct soon scan;
@@ -75,7 +75,8 @@ static void settle(struct delivery *delivery, enum cause refusal)
     }
     txn_delete(&round.txn, &entry);
     if (refusal != CAUSE_NONE)
-        inbound_refusal(&round, json_object_get(entry.body, "message"), refusal);
+        delivery->outbox->rules->on_refusal(&round, json_object_get(entry.body, "message"),
+                                            refusal);
     store_commit(node->store, &round.txn,
                  call_begin(&delivery->call, node->loop, on_deleted, delivery));
 }
@@ -116,11 +117,11 @@ static void try_delivery(void *arg)
     delivery->record = json_incref(entry->record);
     if (is_addressee_gone(node, entry))
         settle(delivery, CAUSE_NONE);
-    else if (peers_link_is_up(node->peers, peer_of(entry)))
+    else if (peers_is_briefed(node->peers, peer_of(entry)))
         peers_send(node->peers, peer_of(entry), json_object_get(entry->body, "message"),
                    call_begin(&delivery->call, node->loop, on_answer, delivery));
     else
-        delivery_free(delivery); /* the link's return brings a scan */
+        delivery_free(delivery); /* the peer's return brings a scan */
 }
 
 static void count_up(json_t *counts, const char *peer)
@@ -144,7 +145,7 @@ static void on_scan(void *arg)
 
         if (json_get_int(in_flight, peer) >= DELIVERIES_IN_FLIGHT_MAX ||
             map_get(&outbox->deliveries, entry->id) ||
-            (!peers_link_is_up(node->peers, peer) && !is_addressee_gone(node, entry)))
+            (!peers_is_briefed(node->peers, peer) && !is_addressee_gone(node, entry)))
             continue;
 
         struct delivery *delivery = NEW(struct delivery);
@@ -178,11 +179,12 @@ static void on_link(void *arg, UNUSED const char *domain)
     soon_schedule(&outbox->scan);
 }
 
-struct outbox *outbox_new(struct node *node)
+struct outbox *outbox_new(struct node *node, const struct mail_rules *rules)
 {
     struct outbox *outbox = NEW(struct outbox);
 
     outbox->node = node;
+    outbox->rules = rules;
     soon_init(&outbox->scan, node->loop, on_scan, outbox);
     soon_schedule(&outbox->scan);
     store_watch_start(&outbox->changes, node->store, on_change, outbox);

@@ -1,0 +1,180 @@
+/* A built-in engine, which gets the descriptors of runtime/resource/engine.h and nothing else. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "modules/agent/engine_events.h"
+#include "modules/agent/runner.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/fs.h"
+#include "runtime/net/stream.h"
+#include "runtime/resource/engine.h"
+#include "runtime/resource/table.h"
+#include "runtime/service/datamesh.h"
+#include "runtime/service/gateway.h"
+#include "runtime/service/peers.h"
+
+#define TUNNEL_NAME_LENGTH 32
+
+struct built_in {
+    struct runner_spec spec;
+    json_t *job;
+    char *partner;
+    char *argv[4];
+    struct stream *events; /* NULL once they have ended */
+    struct tunnel *tunnel;
+    struct draft *draft;
+    struct reply *finished;
+    bool keeps_output;
+};
+
+/* The engine sees only that its socket has closed. */
+static void add_link_problem(const struct built_in *self)
+{
+    struct replica_status *status = self->spec.status;
+    const char *problem = peers_link_problem(self->spec.node->peers, self->partner);
+    AUTO(memory_release) char *said = NULL;
+
+    if (status->cause != CAUSE_PARTNER_LEFT || !*problem)
+        return;
+    said = MOVE(status->text);
+    status->text = xasprintf("%s; the link to %s is down: %s", said, self->partner, problem);
+}
+
+/* The exit and the end of the events come in either order, and the verdict needs both. */
+static void conclude(struct built_in *self)
+{
+    struct node *node = self->spec.node;
+    struct publication publication = { .source = "the result",
+                                       .job = job_id(self->job),
+                                       .job_stamp = job_stamp(self->job) };
+
+    if (!self->finished || self->events)
+        return;
+    add_link_problem(self);
+    node->gateway->tunnel_close(MOVE(self->tunnel), true);
+    if (self->keeps_output && self->draft)
+        node->datamesh->draft_publish(MOVE(self->draft), &publication, MOVE(self->finished));
+    else
+        reply_send(MOVE(self->finished), NULL);
+}
+
+static void finish(void *arg, bool keep_outputs, struct reply *reply)
+{
+    struct built_in *self = arg;
+
+    self->finished = reply;
+    self->keeps_output = keep_outputs;
+    conclude(self);
+}
+
+static void on_events(void *arg)
+{
+    struct built_in *self = arg;
+
+    engine_events_take(stream_input(self->events), self->spec.status);
+    self->spec.on_change(self->spec.arg);
+}
+
+static void on_events_end(void *arg, UNUSED const struct error *err)
+{
+    struct built_in *self = arg;
+
+    stream_free(MOVE(self->events));
+    conclude(self);
+}
+
+static int open_order(const json_t *order, int *out_fd, struct error *err)
+{
+    AUTO(buf_release) struct buf text = { 0 };
+
+    json_append(&text, order);
+    *out_fd = memfd_create("order", MFD_CLOEXEC);
+    if (*out_fd < 0 || fd_write_all(*out_fd, buf_data(&text), text.length) < 0 ||
+        lseek(*out_fd, 0, SEEK_SET) < 0)
+        return error_errno(err, "write the engine's order");
+    return 0;
+}
+
+static int open_events(struct built_in *self, int *out_fd, struct error *err)
+{
+    static const struct stream_events events = { .on_input = on_events, .on_close = on_events_end };
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "create a pipe");
+    self->events = stream_new(self->spec.node->loop, ends[0], NULL, &events, self);
+    *out_fd = ends[1];
+    return 0;
+}
+
+static int open_tunnel(struct built_in *self, const struct clearance *task, int *out_fd,
+                       struct error *err)
+{
+    struct gateway_service *gateway = self->spec.node->gateway;
+    AUTO(memory_release)
+    char *path = xasprintf("%s/%s/%d/%s", job_id(task->job), job_uid(task->job),
+                           (int)attempt_of(task->job), json_get_text(task->task, "alias"));
+    struct hex name = hex_sha256(path, strlen(path));
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "create a socket pair");
+    name.text[TUNNEL_NAME_LENGTH] = '\0';
+    self->tunnel = gateway->tunnel_open(
+        gateway, &(struct tunnel_spec){ task->run.partner, name.text, task->run.dials }, ends[0]);
+    *out_fd = ends[1];
+    return 0;
+}
+
+static int open_built_in(const struct runner_spec *spec, struct process_spec *process,
+                         void **out_self, struct error *err)
+{
+    static char *const no_variables[] = { NULL };
+    const struct clearance *task = spec->clearance;
+    struct node *node = spec->node;
+    struct built_in *self = *out_self = NEW(struct built_in);
+    int *fds = process->fds;
+
+    *self = (struct built_in){ .spec = *spec,
+                               .job = json_incref((json_t *)task->job),
+                               .partner = xstrdup(task->run.partner),
+                               .argv = { "sotto", "engine", (char *)task->app->name } };
+    process->path = PROCESS_SELF;
+    process->argv = self->argv;
+    process->envp = no_variables;
+    process->folder = "/";
+    process->fd_count = ENGINE_FD_COUNT;
+    fds[ENGINE_FD_LOG] = spec->log_fd;
+    if (table_open(node->paths, docs_get(task->tables, KIND_TABLE, task->run.input),
+                   &fds[ENGINE_FD_INPUT], err) < 0) {
+        spec->status->cause = CAUSE_DATA_MISSING;
+        return -1;
+    }
+    if (open_order(task->run.order, &fds[ENGINE_FD_ORDER], err) < 0 ||
+        open_events(self, &fds[ENGINE_FD_EVENTS], err) < 0 ||
+        (task->run.output &&
+         node->datamesh->draft_open(node->datamesh, task->run.output, &self->draft,
+                                    &fds[ENGINE_FD_OUTPUT], err) < 0))
+        return -1;
+    return open_tunnel(self, task, &fds[ENGINE_FD_PARTNER], err);
+}
+
+static void built_in_free(void *arg)
+{
+    struct built_in *self = arg;
+    struct node *node = self->spec.node;
+
+    reply_error(self->finished, ERROR_UNAVAILABLE, "the node is stopping");
+    stream_free(self->events);
+    if (self->tunnel)
+        node->gateway->tunnel_close(self->tunnel, false);
+    if (self->draft)
+        node->datamesh->draft_discard(self->draft);
+    json_decref(self->job);
+    free(self->partner);
+    free(self);
+}
+
+const struct runner_type built_in_runner = { open_built_in, finish, built_in_free };

@@ -1,0 +1,97 @@
+#include "modules/agent/tending.h"
+
+#include "runtime/resource/assignment.h"
+
+#define LOG_MODULE "agent"
+
+static void record(struct round *round, const struct doc *assignment,
+                   const struct replica_status *status)
+{
+    struct log_tags *tags =
+        TAGS(.job = assignment->parent, .task = json_get_text(assignment->body, "alias"));
+    json_t *body;
+
+    if (!status->ended) {
+        body = json_copy(assignment->body);
+        if (status->progress)
+            json_object_set(body, "progress", status->progress);
+    } else if (status->cause != CAUSE_NONE) {
+        body = assignment_failed(assignment->body, status->cause, status->text, round->now_ms);
+        round_note(round, LOG_LEVEL_WARN, tags, "failed (%s)%s%s", cause_name(status->cause),
+                   status->text ? ": " : "", status->text ? status->text : "");
+    } else {
+        body = assignment_moved(assignment->body, WORK_SUCCEEDED, round->now_ms);
+        if (status->summary)
+            json_object_set(body, "summary", status->summary);
+        round_note(round, LOG_LEVEL_INFO, tags, "succeeded");
+    }
+    txn_ensure(&round->txn, round->live, KIND_ASSIGNMENT, assignment->id, assignment->parent, body);
+}
+
+static void launch(struct engines *engines, struct round *round, const struct doc *assignment)
+{
+    AUTO(clearance_release) struct clearance clearance = { 0 };
+    struct error err;
+    enum cause cause = clearance_check(round, assignment, &clearance, &err);
+
+    if (cause != CAUSE_NONE) {
+        record(round, assignment, &(struct replica_status){ true, cause, err.message });
+        return;
+    }
+    engines->launch(engines, assignment->id, &clearance);
+    record(round, assignment, engines->status(engines, assignment->id));
+}
+
+static void tend(struct engines *engines, struct round *round, const struct doc *assignment)
+{
+    enum cause stop = cause_parse(json_get_text(assignment->body, "stop"));
+    bool is_ours = text_equal(json_get_text(assignment->body, "run"), engines->run_id);
+    const struct replica_status *status = engines->status(engines, assignment->id);
+
+    if (work_state_of(assignment->body) == WORK_RUNNING && !is_ours) {
+        record(round, assignment, &(struct replica_status){ true, CAUSE_NODE_RESTARTED });
+    } else if (status) {
+        if (stop != CAUSE_NONE)
+            engines->stop(engines, assignment->id, stop);
+        record(round, assignment, status);
+    } else if (stop != CAUSE_NONE) {
+        record(round, assignment, &(struct replica_status){ true, stop });
+    } else if (is_ours) {
+        launch(engines, round, assignment);
+    } else {
+        json_t *running = assignment_moved(assignment->body, WORK_RUNNING, round->now_ms);
+
+        json_set_text(running, "run", engines->run_id);
+        txn_update(&round->txn, assignment, running);
+    }
+}
+
+static void decide(void *arg, struct round *round)
+{
+    struct engines *engines = arg;
+    const struct doc *assignment = docs_get(round->live, KIND_ASSIGNMENT, round->key);
+
+    if (assignment && work_is_under_way(work_state_of(assignment->body)))
+        tend(engines, round, assignment);
+    else
+        engines->forget(engines, round->key);
+}
+
+static void gather(const struct round *round, struct query *query)
+{
+    const struct doc *assignment = docs_get(round->live, KIND_ASSIGNMENT, round->key);
+
+    /* An engine that has reported progress is long past needing its clearance. */
+    if (assignment && work_state_of(assignment->body) == WORK_RUNNING &&
+        !json_object_get(assignment->body, "progress"))
+        clearance_gather(round, assignment, query);
+}
+
+static void on_change(struct reconciler *reconciler, UNUSED const struct docs *live,
+                      const struct doc *doc)
+{
+    if (text_equal(doc->kind, KIND_ASSIGNMENT) && work_state_of(doc->body) > WORK_RESERVED)
+        reconciler_wake(reconciler, doc->id);
+}
+
+const struct reconciler_rules tending_rules = { "agent", on_change, gather, decide };

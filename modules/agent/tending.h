@@ -1,0 +1,29 @@
+/*
+ * The agent's decisions about one assignment, which is the key. It is marked as running, by this
+ * run of the node, before its engine is spawned: so no crash can make an engine run twice.
+ */
+#pragma once
+
+#include "modules/agent/clearance.h"
+#include "runtime/module/reconciler.h"
+
+struct replica_status {
+    bool ended;       /* the process is gone, and its outputs are stored or discarded */
+    enum cause cause; /* CAUSE_NONE for a success */
+    char *text;       /* of a failure; for the owner alone */
+    json_t *progress, *summary;
+};
+
+/* The engines of this run of the node, by the ids of their assignments. */
+struct engines {
+    const char *run_id;
+    /* NULL if none was launched. A change must wake the key. */
+    const struct replica_status *(*status)(struct engines *engines, const char *id);
+    /* Afterwards there is a status, even if the launch failed. */
+    void (*launch)(struct engines *engines, const char *id, const struct clearance *clearance);
+    void (*stop)(struct engines *engines, const char *id, enum cause cause);
+    void (*forget)(struct engines *engines, const char *id);
+};
+
+/* Their argument is a struct engines. */
+extern const struct reconciler_rules tending_rules;

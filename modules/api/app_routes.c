@@ -1,0 +1,101 @@
+/* Apps. A lite can read its master's, and define none. */
+#include "modules/api/routes.h"
+#include "runtime/resource/app.h"
+#include "runtime/resource/app_image.h"
+
+static int find_app(const struct api_request *request, const struct doc **out, struct error *err)
+{
+    const char *name;
+
+    if (api_name(request->params, "name", &name, err) < 0)
+        return -1;
+    if (app_find(name))
+        return error_set(err, ERROR_REFUSED, "app %s is built in", name);
+    *out = docs_get(store_live(request->node->store), KIND_APP, name);
+    if (!*out)
+        return error_set(err, ERROR_NOT_FOUND, "there is no app %s; `sotto app ls` lists them",
+                         name);
+    return 0;
+}
+
+static json_t *describe(const char *name, const json_t *body)
+{
+    json_t *definition = json_object_get(body, "definition"), *roles = json_array();
+
+    JSON_FOREACH(template, json_object_get(definition, "deploy_templates"))
+        if (json_get_text(template, "role"))
+            json_array_append(roles, json_object_get(template, "role"));
+    return json_pack("{ss ss* ss* so sb}", "name", name, "image",
+                     json_get_text(json_object_get(definition, "image"), "name"), "digest",
+                     json_get_text(body, "digest"), "roles", roles, "built_in", !body);
+}
+
+int route_app_create(struct api_request *request, struct error *err)
+{
+    const struct docs *live = store_live(request->node->store);
+    const char *name = json_get_text(request->params, "name");
+    AUTO(json_release) json_t *body = NULL;
+    struct txn txn = { 0 };
+
+    if (app_image_parse(request->params, &body, err) < 0)
+        return -1;
+    if (docs_get(live, KIND_APP, name))
+        return error_set(err, ERROR_EXISTS, "name: app %s exists already; --replace changes it",
+                         name);
+    if (docs_of_kind(live, KIND_APP)->count >= APPS_MAX)
+        return error_set(err, ERROR_LIMIT, "this node has %d apps; remove some", APPS_MAX);
+    txn_create(&txn, KIND_APP, name, NULL, DOC_LIVE, json_incref(body));
+    api_commit(request, &txn, describe(name, body), "added app %s", name);
+    return 0;
+}
+
+int route_app_update(struct api_request *request, struct error *err)
+{
+    const struct doc *app;
+    struct txn txn = { 0 };
+    json_t *body;
+
+    if (find_app(request, &app, err) < 0 || app_image_parse(request->params, &body, err) < 0)
+        return -1;
+    txn_update(&txn, app, body);
+    api_commit(request, &txn, describe(app->id, body), "replaced app %s", app->id);
+    return 0;
+}
+
+int route_app_delete(struct api_request *request, struct error *err)
+{
+    const struct doc *app;
+    struct txn txn = { 0 };
+
+    if (find_app(request, &app, err) < 0)
+        return -1;
+    txn_delete(&txn, app);
+    api_commit(request, &txn, NULL, "removed app %s", app->id);
+    return 0;
+}
+
+int route_app_list(struct api_request *request, UNUSED struct error *err)
+{
+    json_t *items = json_array();
+
+    for (const struct app *const *app = built_in_apps; *app; app++)
+        json_array_append_new(items, describe((*app)->name, NULL));
+    DOCS_FOREACH(app, docs_of_kind(store_live(request->node->store), KIND_APP))
+        json_array_append_new(items, describe(app->id, app->body));
+    api_succeed(request, json_pack("{so}", "items", items));
+    return 0;
+}
+
+int route_app_show(struct api_request *request, struct error *err)
+{
+    const char *name = json_get_text(request->params, "name");
+    const struct doc *app = NULL;
+
+    if (!app_find(name) && find_app(request, &app, err) < 0)
+        return -1;
+
+    json_t *view = describe(name, app ? app->body : NULL);
+    json_copy_fields(view, app ? app->body : NULL, (const char *[]){ "definition", NULL });
+    api_succeed(request, view);
+    return 0;
+}

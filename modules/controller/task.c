@@ -1,0 +1,355 @@
+#include "modules/controller/task.h"
+
+#include "runtime/resource/job_waits.h"
+#include "runtime/resource/peer.h"
+
+json_t *decision_report(const struct decision *decision, const char *party)
+{
+    json_t *report = json_object_get(decision->reports, party);
+
+    return attempt_of(report) == attempt_of(decision->job) ? report : NULL;
+}
+
+json_t *task_apply(const struct decision *decision, const char *alias, enum task_event event)
+{
+    return job_set_phase(decision->job, alias,
+                         task_next_phase(job_task_phase(decision->job, alias), event),
+                         decision->round->now_ms);
+}
+
+static json_t *task_edit(const struct decision *decision, const char *alias)
+{
+    return job_set_phase(decision->job, alias, job_task_phase(decision->job, alias),
+                         decision->round->now_ms);
+}
+
+static void fail(const struct decision *decision, const char *alias, const char *party,
+                 enum cause cause)
+{
+    json_object_set_new(task_apply(decision, alias, TASK_ON_FAILURE), "failure",
+                        failure_new(party, alias, cause, NULL));
+}
+
+/* For good: a member that comes back finds that it must stop. */
+static void drop(const struct decision *decision, const char *alias, const char *party,
+                 enum cause cause)
+{
+    json_t *status = task_edit(decision, alias), *before = json_object_get(status, "dropped");
+    json_t *dropped = before ? json_copy(before) : json_object();
+
+    json_set_text(dropped, party, cause_name(cause == CAUSE_NONE ? CAUSE_UNKNOWN : cause));
+    json_object_set_new(status, "dropped", dropped);
+}
+
+/* What a member says of the task. A word about an earlier round of reserving is worth nothing. */
+static json_t *entry_of(const struct decision *decision, const char *alias, const char *party)
+{
+    json_t *entry = report_task(decision_report(decision, party), alias);
+    int64_t round = json_get_int(job_task_status(decision->job, alias), "round");
+
+    if (job_task_phase(decision->job, alias) == TASK_PAUSING ||
+        json_get_int(entry, "round") != round)
+        return work_state_of(entry) == WORK_FAILED ? entry : NULL;
+    return entry;
+}
+
+/* The peer whose link the member's reports need, or NULL. */
+static const char *contact_of(const struct decision *decision, const char *party)
+{
+    return job_serves(decision->job, party) ? NULL : peer_contact(decision->round->live, party);
+}
+
+static bool is_away(const struct decision *decision, const char *party)
+{
+    return link_down_since_ms(decision->round->live, contact_of(decision, party)) != 0;
+}
+
+struct tally {
+    size_t spare; /* how many members the task can do without */
+    size_t dropped, succeeded, unfinished;
+    const char *last_dropped;
+    const char *deserted; /* a member whose engine lost its partner */
+    const char *away;     /* an unfinished one that cannot be heard */
+};
+
+static struct tally tally_of(const struct decision *decision, const json_t *task,
+                             const json_t *members)
+{
+    const char *alias = json_get_text(task, "alias"), *party;
+    size_t count = json_array_size(members);
+    struct tally tally = { .spare = count - task_min_members(task, count) };
+    json_t *cause;
+
+    JSON_FOREACH(member, members) {
+        party = json_string_value(member);
+
+        json_t *entry = entry_of(decision, alias, party);
+        enum work_state state = work_state_of(entry);
+        if (job_task_dropped(decision->job, alias, party) != CAUSE_NONE)
+            continue;
+        if (state == WORK_FAILED && cause_of(entry) == CAUSE_PARTNER_LEFT &&
+            job_task_phase(decision->job, alias) >= TASK_RUNNING)
+            tally.deserted = party;
+        else if (state == WORK_FAILED)
+            drop(decision, alias, party, cause_of(entry));
+        tally.succeeded += state == WORK_SUCCEEDED;
+        tally.unfinished += !work_has_ended(state);
+        if (!work_has_ended(state) && is_away(decision, party))
+            tally.away = party;
+    }
+    json_object_foreach(json_object_get(job_task_status(decision->job, alias), "dropped"), party,
+                        cause) {
+        tally.dropped++;
+        tally.last_dropped = party;
+    }
+    return tally;
+}
+
+static void begin_round(const struct decision *decision, const char *alias)
+{
+    json_t *status = task_apply(decision, alias, TASK_ON_READY);
+
+    json_set_int(status, "round", json_get_int(status, "round") + 1);
+    json_object_del(status, "held_ms");
+    if (!json_get_int(status, "began_ms"))
+        json_set_int(status, "began_ms", decision->round->now_ms);
+}
+
+/*
+ * The members reserve one after another, in the order of their names. Every authority uses that
+ * order, so no two jobs can each hold the room that the other is waiting for. A member that is full
+ * or away is passed over, as long as the task can spare it.
+ */
+static void reserve(const struct decision *decision, const json_t *task, const json_t *members,
+                    size_t spare)
+{
+    const char *alias = json_get_text(task, "alias"), *turn = NULL;
+    bool holds = false;
+
+    for (size_t i = 0; i < json_array_size(members) && !turn; i++) {
+        const char *party = json_string_value(json_array_get(members, i));
+        enum work_state state = work_state_of(entry_of(decision, alias, party));
+
+        if (job_task_dropped(decision->job, alias, party) != CAUSE_NONE)
+            continue;
+        if (state >= WORK_RESERVED && state != WORK_STATE_COUNT)
+            holds = true;
+        else if (spare > 0 && (state == WORK_QUEUED || is_away(decision, party)))
+            spare--;
+        else
+            turn = party;
+    }
+
+    json_t *status =
+        turn ? task_edit(decision, alias) : task_apply(decision, alias, TASK_ON_RESERVED);
+    json_set_text(status, "turn", turn);
+    if (!turn || !holds)
+        return;
+    if (!json_get_int(status, "held_ms"))
+        json_set_int(status, "held_ms", decision->round->now_ms);
+    if (round_is_past(decision->round,
+                      json_get_int(status, "held_ms") + task_timeout_ms(task, TIMEOUT_LEASE)))
+        task_apply(decision, alias, TASK_ON_LEASE_END);
+}
+
+static int64_t phase_since_ms(const struct decision *decision, const char *alias)
+{
+    return json_get_int(job_task_status(decision->job, alias), "since_ms");
+}
+
+static void await_explanation(const struct decision *decision, const char *alias,
+                              const struct tally *tally)
+{
+    task_apply(decision, alias, TASK_ON_PARTNER_LEFT);
+    if (!tally->unfinished ||
+        round_is_past(decision->round, phase_since_ms(decision, alias) + FAILING_GRACE_MS))
+        fail(decision, alias, tally->away ? tally->away : tally->deserted,
+             tally->away ? CAUSE_UNREACHABLE : CAUSE_PARTNER_LEFT);
+}
+
+static bool is_pause_over(const struct decision *decision, const json_t *task)
+{
+    const char *alias = json_get_text(task, "alias");
+
+    return job_task_phase(decision->job, alias) == TASK_PAUSING &&
+           round_is_past(decision->round,
+                         phase_since_ms(decision, alias) + task_timeout_ms(task, TIMEOUT_PAUSE));
+}
+
+static void advance_task(const struct decision *decision, const json_t *task)
+{
+    const char *alias = json_get_text(task, "alias");
+    AUTO(json_release) json_t *members = task_members(task);
+    struct tally tally = tally_of(decision, task, members);
+
+    if (tally.dropped > tally.spare) {
+        fail(decision, alias, tally.last_dropped,
+             job_task_dropped(decision->job, alias, tally.last_dropped));
+        return;
+    }
+    if (is_pause_over(decision, task))
+        begin_round(decision, alias);
+    if (job_task_phase(decision->job, alias) == TASK_RESERVING) {
+        reserve(decision, task, members, tally.spare - tally.dropped);
+        is_pause_over(decision, task); /* books the end of a pause that has just begun */
+    } else if (job_task_phase(decision->job, alias) != TASK_PAUSING) {
+        if (tally.deserted)
+            await_explanation(decision, alias, &tally);
+        else if (tally.succeeded + tally.spare >= json_array_size(members))
+            task_apply(decision, alias, TASK_ON_SUCCESS);
+    }
+}
+
+/* A skipped task carries the failure that it goes back to. */
+static bool skip_if_doomed(const struct decision *decision, const json_t *task)
+{
+    const char *alias = json_get_text(task, "alias");
+
+    if (job_task_phase(decision->job, alias) != TASK_WAITING)
+        return false;
+    JSON_FOREACH(dependency, json_object_get(task, "dependencies")) {
+        json_t *failure = json_object_get(
+            job_task_status(decision->job, json_string_value(dependency)), "failure");
+
+        if (failure) {
+            json_object_set(task_apply(decision, alias, TASK_ON_DEPENDENCY_FAILURE), "failure",
+                            failure);
+            return true;
+        }
+    }
+    return false;
+}
+
+void tasks_advance(const struct decision *decision)
+{
+    JSON_FOREACH(task, job_tasks(decision->job))
+        if (task_phase_is_active(job_task_phase(decision->job, json_get_text(task, "alias"))))
+            advance_task(decision, task);
+    for (bool skipped = true; skipped;) {
+        skipped = false;
+        JSON_FOREACH(task, job_tasks(decision->job))
+            skipped |= skip_if_doomed(decision, task);
+    }
+}
+
+static bool is_ready(const json_t *job, const json_t *task)
+{
+    if (job_task_phase(job, json_get_text(task, "alias")) != TASK_WAITING)
+        return false;
+    JSON_FOREACH(dependency, json_object_get(task, "dependencies"))
+        if (job_task_phase(job, json_string_value(dependency)) != TASK_SUCCEEDED)
+            return false;
+    return true;
+}
+
+/* The ready task of the highest priority, the first written among equals; or NULL. */
+static json_t *next_task(const json_t *job)
+{
+    json_t *best = NULL;
+
+    JSON_FOREACH(task, job_tasks(job))
+        if (is_ready(job, task) &&
+            (!best || json_get_int(task, "priority") > json_get_int(best, "priority")))
+            best = task;
+    return best;
+}
+
+int64_t tasks_start_ready(const struct decision *decision)
+{
+    const json_t *job = decision->job;
+    int64_t active = 0, most = json_get_int(job_spec_of(job), "max_parallelism");
+
+    JSON_FOREACH(task, job_tasks(job))
+        active += task_phase_is_active(job_task_phase(job, json_get_text(task, "alias")));
+    for (json_t *task; active < most && (task = next_task(job)); active++) {
+        AUTO(json_release) json_t *members = task_members(task);
+        size_t count = json_array_size(members);
+
+        begin_round(decision, json_get_text(task, "alias"));
+        reserve(decision, task, members, count - task_min_members(task, count));
+    }
+    return active;
+}
+
+static void add_start_waits(const struct decision *decision, const json_t *task, json_t *waits)
+{
+    const char *alias = json_get_text(task, "alias");
+    json_t *status = job_task_status(decision->job, alias);
+    const char *turn = json_get_text(status, "turn");
+
+    if (job_task_phase(decision->job, alias) == TASK_PAUSING)
+        waits_add(waits, decision->round,
+                  &(struct wait){ WAIT_RETRY, turn, alias, NULL, json_get_int(status, "since_ms"),
+                                  task_timeout_ms(task, TIMEOUT_PAUSE) });
+    waits_add(waits, decision->round,
+              &(struct wait){ WAIT_ROOM, turn, alias, NULL, json_get_int(status, "began_ms"),
+                              task_timeout_ms(task, TIMEOUT_ROOM) });
+}
+
+/* Returns the first member that has not finished, or NULL. */
+static const char *add_member_waits(const struct decision *decision, const json_t *task,
+                                    json_t *waits)
+{
+    const char *alias = json_get_text(task, "alias"), *first = NULL;
+    int64_t began_ms = json_get_int(job_task_status(decision->job, alias), "began_ms");
+    bool runs = job_task_phase(decision->job, alias) >= TASK_RUNNING;
+
+    JSON_FOREACH(each, json_object_get(task, "parties")) {
+        const char *party = json_get_text(each, "domain_id");
+        enum work_state state = work_state_of(entry_of(decision, alias, party));
+
+        if (each != task_party(task, party) || work_has_ended(state) ||
+            job_task_dropped(decision->job, alias, party) != CAUSE_NONE)
+            continue;
+        first = first ? first : party;
+        waits_add_if_down(
+            waits, decision->round, contact_of(decision, party),
+            (struct wait){ WAIT_LINK, party, alias, NULL, began_ms,
+                           job_timeout_ms(job_spec_of(decision->job), TIMEOUT_LINK) });
+        if (runs && (state == WORK_QUEUED || state == WORK_STATE_COUNT))
+            waits_add(waits, decision->round,
+                      &(struct wait){ WAIT_ROOM, party, alias, NULL,
+                                      phase_since_ms(decision, alias),
+                                      task_timeout_ms(task, TIMEOUT_ROOM) });
+    }
+    return first;
+}
+
+const char *tasks_add_waits(const struct decision *decision, json_t *waits)
+{
+    const json_t *job = decision->job;
+    const char *needed = NULL;
+
+    JSON_FOREACH(task, job_tasks(job)) {
+        const char *alias = json_get_text(task, "alias");
+        enum task_phase phase = job_task_phase(job, alias);
+
+        if (!task_phase_is_active(phase))
+            continue;
+
+        const char *party = add_member_waits(decision, task, waits);
+        if (phase < TASK_RUNNING) {
+            party = json_get_text(job_task_status(job, alias), "turn");
+            add_start_waits(decision, task, waits);
+        } else if (phase == TASK_RUNNING && party && task_timeout_ms(task, TIMEOUT_TASK_RUN)) {
+            waits_add(waits, decision->round,
+                      &(struct wait){ WAIT_RUN, party, alias, NULL, phase_since_ms(decision, alias),
+                                      task_timeout_ms(task, TIMEOUT_TASK_RUN) });
+        }
+        needed = needed ? needed : party;
+    }
+    DOCS_FOREACH(assignment, docs_of_parent(decision->round->live, KIND_ASSIGNMENT, job_id(job)))
+        waits_add_for_machine(waits, decision->round, job, assignment->body);
+    return needed;
+}
+
+void task_time_out(const struct decision *decision, const json_t *wait)
+{
+    const char *alias = json_get_text(wait, "task"), *party = json_get_text(wait, "party");
+    bool runs = job_task_phase(decision->job, alias) >= TASK_RUNNING;
+
+    if (wait_kind_of(wait) == WAIT_LINK || (wait_kind_of(wait) == WAIT_ROOM && runs))
+        drop(decision, alias, party, cause_of(wait));
+    else
+        fail(decision, alias, party, cause_of(wait));
+}

@@ -1,0 +1,117 @@
+#include "modules/datamesh/preflight.h"
+
+#include "modules/datamesh/finders.h"
+#include "runtime/resource/app.h"
+#include "runtime/resource/demand.h"
+#include "runtime/resource/table.h"
+
+#define LOG_MODULE "datamesh"
+
+struct check {
+    const struct round *round;
+    const json_t *job;
+    struct map finders;
+    json_t *apps, *tables; /* pins, by alias and by table */
+    json_t *made;          /* the tables that the job makes here */
+};
+
+static void check_release(struct check *check)
+{
+    finders_release(&check->finders);
+    json_release(&check->apps);
+    json_release(&check->tables);
+    json_release(&check->made);
+}
+
+static enum cause check_input(struct check *check, const char *name, const json_t *columns,
+                              struct error *err)
+{
+    const struct doc *table;
+    size_t position;
+
+    if (json_object_get(check->made, name))
+        return CAUSE_NONE;
+    if (table_find(check->round->found, name, &table, err) < 0)
+        return CAUSE_DATA_MISSING;
+    JSON_FOREACH(column, columns) {
+        if (column_finder_find(finder_for(&check->finders, table), json_string_value(column),
+                               &position, err) < 0) {
+            error_prefix(err, "table %s", table->id);
+            return CAUSE_COLUMN_MISSING;
+        }
+    }
+    if (!json_object_get(check->tables, name))
+        json_set_text(check->tables, name, table_pin(table).text);
+    return CAUSE_NONE;
+}
+
+static enum cause check_role(struct check *check, const json_t *task, const json_t *party,
+                             struct error *err)
+{
+    struct role_demand demand;
+    enum cause cause = role_demand(check->round->live, task, party, &demand, err);
+
+    JSON_FOREACH(input, json_object_get(party, "inputs"))
+        if (cause == CAUSE_NONE)
+            cause = check_input(check, json_get_text(input, "table"),
+                                json_object_get(input, "columns"), err);
+    JSON_FOREACH(output, json_object_get(party, "outputs")) {
+        const char *name = json_get_text(output, "table");
+        json_t *table = docs_body(check->round->found, KIND_TABLE, name);
+
+        if (cause == CAUSE_NONE && table && !table_is_made_by(table, job_stamp(check->job))) {
+            error_set(err, ERROR_EXISTS, "table %s exists already", name);
+            cause = CAUSE_OUTPUT_EXISTS;
+        }
+    }
+    return cause;
+}
+
+static enum cause check_task(struct check *check, const json_t *task, struct error *err)
+{
+    const char *name = json_get_text(task, "app_image"), *domain = check->round->domain;
+    AUTO(app_run_release) struct app_run run = { 0 };
+
+    ROLES_FOREACH(party, task, domain) {
+        enum cause cause = check_role(check, task, party, err);
+
+        if (cause != CAUSE_NONE)
+            return cause;
+    }
+    json_set_text(check->apps, json_get_text(task, "alias"), app_pin(check->round->live, name));
+    if (!app_find(name))
+        return CAUSE_NONE;
+    if (app_find(name)->plan(task, job_initiator(check->job), domain, &run, err) < 0)
+        return CAUSE_INVALID_JOB;
+    return check_input(check, run.input, run.columns, err);
+}
+
+json_t *preflight(struct round *round, const json_t *job, const json_t *tasks)
+{
+    AUTO(check_release)
+    struct check check = { round, job, .apps = json_object(), .tables = json_object(),
+                           .made = job_spec_outputs(job_spec_of(job), round->domain) };
+    struct error err;
+
+    JSON_FOREACH(task, tasks) {
+        const char *alias = json_get_text(task, "alias");
+        enum cause cause = check_task(&check, task, &err);
+
+        if (cause == CAUSE_NONE)
+            continue;
+
+        json_t *unable =
+            consent_new(round->live, job, round->domain, CONSENT_UNABLE, round->now_ms);
+        round_note(round, LOG_LEVEL_WARN, TAGS(.job = round->key, .task = alias), "cannot run: %s",
+                   err.message);
+        json_set_text(unable, "task", alias);
+        json_set_text(unable, "cause", cause_name(cause));
+        json_set_text(unable, "text", err.message);
+        return unable;
+    }
+
+    json_t *given = consent_new(round->live, job, round->domain, CONSENT_GIVEN, round->now_ms);
+    json_object_set(given, "apps", check.apps);
+    json_object_set(given, "tables", check.tables);
+    return given;
+}

@@ -1,0 +1,10 @@
+/* Whether a job that is allowed can run here: its apps, tables and columns are all there. */
+#pragma once
+
+#include "runtime/store/round.h"
+
+/*
+ * The consent for these tasks of the job, whose tables the round has found. It is "given", and
+ * pins each app and table as it is now; or "unable", with the task and the cause.
+ */
+json_t *preflight(struct round *round, const json_t *job, const json_t *tasks);

@@ -1,0 +1,44 @@
+/* A lite's side of its jobs: it takes its master's briefs, and answers with its status. */
+#include "modules/modules.h"
+#include "modules/uplink/briefs.h"
+#include "modules/uplink/duty.h"
+#include "runtime/base/alloc.h"
+#include "runtime/mail/inbox.h"
+#include "runtime/mail/outbox.h"
+
+struct uplink {
+    struct reconciler *reconciler;
+    struct outbox *outbox;
+    struct inbox *inbox;
+};
+
+static void destroy(void *arg)
+{
+    struct uplink *uplink = arg;
+
+    inbox_free(uplink->inbox);
+    outbox_free(uplink->outbox);
+    reconciler_free(uplink->reconciler);
+    free(uplink);
+}
+
+static int start(struct node *node, void **out_self, UNUSED struct error *err)
+{
+    struct uplink *uplink = NEW(struct uplink);
+
+    *uplink = (struct uplink){ reconciler_new(node, &uplink_rules, NULL),
+                               outbox_new(node, &brief_rules), inbox_new(node, &brief_rules) };
+    node_on_destroy(node, "uplink", destroy, uplink);
+    *out_self = uplink;
+    return 0;
+}
+
+static const char *check(void *self)
+{
+    const struct uplink *uplink = self;
+    const char *reason = outbox_check(uplink->outbox);
+
+    return reason ? reason : reconciler_check(uplink->reconciler);
+}
+
+const struct module_type uplink_module = { start, check };

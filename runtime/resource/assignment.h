@@ -1,0 +1,25 @@
+/*
+ * One replica of one party's part in a task, in one attempt. An assignment that has been started
+ * stays until its attempt is over, so no message can make it run twice.
+ */
+#pragma once
+
+#include "runtime/resource/job.h"
+#include "runtime/store/round.h"
+
+/* "ATTEMPT/ALIAS/DOMAIN/ROLE/INDEX", which follows "JOB/" in the document's id. */
+struct part_id assignment_name(const json_t *assignment);
+bool assignment_is_of(const json_t *assignment, const char *alias, const char *domain);
+
+/* A copy in a new state. */
+json_t *assignment_moved(const json_t *assignment, enum work_state state, int64_t now_ms);
+/* `text` is for the owner alone, and may be NULL. */
+json_t *assignment_failed(const json_t *assignment, enum cause cause, const char *text,
+                          int64_t now_ms);
+
+/* Fails an assignment that has not started, or asks its agent to end it. */
+void assignment_stop(struct round *round, const struct doc *assignment, enum cause cause);
+/* Whether it has ended in an earlier attempt, and its task is to run again. */
+bool assignment_is_spent(const json_t *assignment, const json_t *job);
+/* Why the job, as this node knows it, has no more use for the assignment; or CAUSE_NONE. */
+enum cause assignment_obsolete(const json_t *assignment, const json_t *job);

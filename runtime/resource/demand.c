@@ -1,0 +1,103 @@
+#include "runtime/resource/demand.h"
+
+#include "runtime/base/alloc.h"
+#include "runtime/resource/app.h"
+#include "runtime/resource/app_image.h"
+#include "runtime/resource/fields.h"
+
+const char *app_pin(const struct docs *live, const char *name)
+{
+    return app_find(name) ? "built-in" : json_get_text(docs_body(live, KIND_APP, name), "digest");
+}
+
+/* A job gives a total for the party, or -1, and an app what each replica needs. */
+static int64_t share_of(int64_t total, int64_t count, int64_t of_app)
+{
+    return total < 0 ? of_app : total / count;
+}
+
+enum cause role_demand(const struct docs *live, const json_t *task, const json_t *party,
+                       struct role_demand *out, struct error *err)
+{
+    const char *name = json_get_text(task, "app_image"), *role = json_get_text(party, "role");
+    json_t *resources = json_object_get(party, "resources");
+    const json_t *template = NULL;
+
+    if (!app_pin(live, name)) {
+        error_set(err, ERROR_NOT_FOUND, "there is no app %s; `sotto app add` adds one", name);
+        return CAUSE_APP_MISSING;
+    }
+    if (!app_find(name) &&
+        !(template = app_image_template(docs_body(live, KIND_APP, name), role))) {
+        error_set(err, ERROR_NOT_FOUND, "app %s has no template for the role %s", name,
+                  role ? role : "(none)");
+        return CAUSE_APP_MISSING;
+    }
+
+    int64_t count = json_get_int(party, "replicas"), min = json_get_int(party, "min_replicas");
+    if (count == 0)
+        count = template ? app_template_replicas(template) : 1;
+    if (min > count) {
+        error_set(err, ERROR_INVALID, "min_replicas is %d, but app %s has %d replicas", (int)min,
+                  name, (int)count);
+        return CAUSE_INVALID_JOB;
+    }
+    *out = (struct role_demand){
+        .template = template,
+        .count = count,
+        .min_count = min ? min : count,
+        .each = { share_of(resources_cpu_milli(resources), count,
+                           template ? app_template_cpu_milli(template) : 0),
+                  share_of(resources_memory_bytes(resources), count,
+                           template ? app_template_memory_bytes(template) : 0),
+                  1 },
+        .needs_home = !template || party_uses_tables(party),
+    };
+    return CAUSE_NONE;
+}
+
+enum cause task_demand(const struct docs *live, const json_t *task, const char *domain,
+                       json_t *assignments, struct error *err)
+{
+    ROLES_FOREACH(party, task, domain) {
+        struct role_demand demand;
+        enum cause cause = role_demand(live, task, party, &demand, err);
+
+        if (cause != CAUSE_NONE)
+            return cause;
+        for (int64_t index = 0; index < demand.count; index++)
+            json_array_append_new(
+                assignments,
+                json_pack("{ss ss ss* sI sb sb sI sI}", "alias", json_get_text(task, "alias"),
+                          "domain", domain, "role", json_get_text(party, "role"), "index",
+                          (json_int_t)index, "required", index < demand.min_count, "needs_home",
+                          demand.needs_home, "cpu_milli", (json_int_t)demand.each.cpu_milli,
+                          "memory_bytes", (json_int_t)demand.each.memory_bytes));
+    }
+    return CAUSE_NONE;
+}
+
+struct want want_of(const json_t *assignment)
+{
+    return (struct want){
+        .size = { json_get_int(assignment, "cpu_milli"), json_get_int(assignment, "memory_bytes"),
+                  1 },
+        .needs_home = json_get_bool(assignment, "needs_home"),
+        .required = json_get_bool(assignment, "required"),
+    };
+}
+
+struct berth *berths_of(const struct docs *live, const char *domain, size_t *out_count)
+{
+    const struct map *machines = docs_of_parent(live, KIND_MACHINE, domain);
+    struct berth *berths = xcalloc(machines->count, sizeof *berths), *next = berths;
+
+    DOCS_FOREACH(machine, machines)
+        *next++ = (struct berth){ machine->id,
+                                  text_equal(machine->id, domain),
+                                  { json_get_int(machine->body, "cpu_milli"),
+                                    json_get_int(machine->body, "memory_bytes"),
+                                    json_get_int(machine->body, "replicas") } };
+    *out_count = machines->count;
+    return berths;
+}

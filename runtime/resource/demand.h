@@ -1,0 +1,29 @@
+/* What a party's part in a task needs, by the job and by this node's own copy of the app. */
+#pragma once
+
+#include "runtime/resource/job.h"
+#include "runtime/resource/placement.h"
+
+/* Of one job at one domain. */
+#define JOB_MAX_REPLICAS 1000
+
+/* What a grant or a consent holds an app to: its definition's digest. NULL if there is no app. */
+const char *app_pin(const struct docs *live, const char *name);
+
+struct role_demand {
+    const json_t *template; /* NULL for a built-in app */
+    int64_t count, min_count;
+    struct room each;
+    bool needs_home;
+};
+
+/* For one entry of a task's "parties". Returns why it cannot run here, or CAUSE_NONE. */
+enum cause role_demand(const struct docs *live, const json_t *task, const json_t *party,
+                       struct role_demand *out, struct error *err);
+/* Appends the beginnings of an assignment for each of the domain's replicas in the task. */
+enum cause task_demand(const struct docs *live, const json_t *task, const char *domain,
+                       json_t *assignments, struct error *err);
+
+struct want want_of(const json_t *assignment);
+/* A berth for each of a domain's machines, as if it were idle. The caller frees the array. */
+struct berth *berths_of(const struct docs *live, const char *domain, size_t *out_count);

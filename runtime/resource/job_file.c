@@ -1,0 +1,170 @@
+#include "runtime/resource/job_file.h"
+
+#define LOG_MODULE "node"
+
+void job_file_gather(const struct docs *live, const char *id, struct query *query)
+{
+    if (docs_get(live, KIND_JOB, id))
+        return;
+    query_get(query, KIND_JOB, id);
+    query_get(query, KIND_HISTORY, id);
+}
+
+bool job_file_open(struct job_file *file, const struct docs *live, const struct docs *found,
+                   const char *id)
+{
+    *file = (struct job_file){ .doc = docs_get(live, KIND_JOB, id), .parts = live };
+    if (!file->doc) {
+        file->doc = docs_get(found, KIND_JOB, id);
+        file->history = docs_get(found, KIND_HISTORY, id);
+        file->parts = &file->unfolded;
+    }
+    JSON_FOREACH(part, file->history ? json_object_get(file->history->body, "parts") : NULL) {
+        AUTO(json_release) json_t *record = json_copy(part);
+
+        json_set_text(record, "parent", id);
+        docs_put(&file->unfolded, record);
+    }
+    file->job = file->doc ? file->doc->body : NULL;
+    return file->doc != NULL;
+}
+
+void job_file_release(struct job_file *file)
+{
+    docs_release(&file->unfolded);
+}
+
+/*
+ * The transaction holds only if the job is as we saw it. One that has ended is written again as
+ * well, lest it be put away by a round that has not seen our new part.
+ */
+static void claim(struct job_file *file, struct txn *txn)
+{
+    if (file->claimed)
+        return;
+    file->claimed = true;
+    if (file->parts != &file->unfolded && !job_has_ended(file->job)) {
+        txn_require(txn, file->parts, KIND_JOB, file->doc->id);
+        return;
+    }
+    txn_revive(txn, file->doc);
+    if (!file->history)
+        return;
+    txn_delete(txn, file->history);
+    for (const char *const *kind = job_part_kinds; *kind; kind++)
+        DOCS_FOREACH(part, docs_of_kind(&file->unfolded, *kind))
+            txn_overwrite(txn, part->kind, part->id, file->doc->id, json_incref(part->body));
+}
+
+void job_file_put_job(struct job_file *file, struct txn *txn, json_t *body)
+{
+    claim(file, txn);
+    txn_overwrite(txn, KIND_JOB, file->doc->id, file->doc->parent, body);
+}
+
+void job_file_put_part(struct job_file *file, struct txn *txn, const char *kind, const char *name,
+                       json_t *body)
+{
+    struct part_id id = part_id(file->doc->id, name);
+
+    claim(file, txn);
+    if (file->parts == &file->unfolded)
+        txn_overwrite(txn, kind, id.text, file->doc->id, body);
+    else
+        txn_ensure(txn, file->parts, kind, id.text, file->doc->id, body);
+}
+
+struct part_id job_tombstone(const char *source, const char *uid)
+{
+    return part_id(source, uid);
+}
+
+static bool any_part_has(const struct round *round, const char *kind, const char *flag)
+{
+    DOCS_FOREACH(part, docs_of_parent(round->live, kind, round->key))
+        if (json_get_bool(part->body, flag))
+            return true;
+    return false;
+}
+
+static void discard(struct round *round, const char *id)
+{
+    if (docs_get(round->live, KIND_JOB, id))
+        return;
+    txn_discard(&round->txn, KIND_HISTORY, id);
+    txn_discard(&round->txn, KIND_JOB, id);
+    DOCS_FOREACH(entry, docs_of_parent(round->live, KIND_OUTBOX, id))
+        txn_delete(&round->txn, entry);
+}
+
+/* Brings the source's list up to date, and deletes the jobs that fall off it. */
+static void list_unconsented(struct round *round, const json_t *job, bool belongs)
+{
+    json_t *before = docs_body(round->live, KIND_UNCONSENTED, job_source(job));
+    AUTO(json_release) json_t *kept = json_array();
+    int64_t bytes = 0;
+
+    JSON_FOREACH(entry, json_object_get(before, "jobs"))
+        if (!text_equal(json_get_text(entry, "id"), job_id(job)))
+            json_array_append(kept, entry);
+    if (belongs)
+        json_array_append_new(kept, json_pack("{ss sI}", "id", job_id(job), "bytes",
+                                              (json_int_t)json_get_int(job, "spec_bytes")));
+    JSON_FOREACH(entry, kept)
+        bytes += json_get_int(entry, "bytes");
+    while (json_array_size(kept) > UNCONSENTED_KEPT_MAX || bytes > UNCONSENTED_KEPT_MAX_BYTES) {
+        json_t *oldest = json_array_get(kept, 0);
+
+        discard(round, json_get_text(oldest, "id"));
+        bytes -= json_get_int(oldest, "bytes");
+        json_array_remove(kept, 0);
+    }
+    if (before || belongs)
+        txn_ensure(&round->txn, round->live, KIND_UNCONSENTED, job_source(job), NULL,
+                   json_pack("{sO}", "jobs", kept));
+}
+
+/* `is_marked`: we took part in the job, or it is our owner who deletes it. */
+static void delete_job(struct round *round, const struct doc *job, bool is_marked)
+{
+    const char *source = job_source(job->body), *uid = job_uid(job->body);
+
+    txn_delete(&round->txn, job);
+    if (source && is_marked)
+        txn_create(&round->txn, KIND_TOMBSTONE, job_tombstone(source, uid).text, NULL, DOC_ARCHIVED,
+                   json_object());
+    if (round->config->mode != MODE_MASTER)
+        txn_overwrite(&round->txn, KIND_LITTER, part_id(job->id, uid).text, NULL,
+                      json_pack("{ss ss}", "job", job->id, "uid", uid));
+    round_note(round, LOG_LEVEL_INFO, TAGS(.job = job->id), "deleted");
+}
+
+void job_put_away(struct round *round, const struct doc *job)
+{
+    DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job->id))
+        if (!work_has_ended(work_state_of(assignment->body)))
+            return;
+
+    bool forgotten = any_part_has(round, KIND_ORDER, "forget");
+    bool deleted = forgotten || json_get_bool(job->body, "deleted");
+    bool took_part = json_get_bool(job->body, "own") || json_get_bool(job->body, "on_worker") ||
+                     any_part_has(round, KIND_CONSENT, "ever_given");
+    AUTO(json_release) json_t *parts = json_array();
+
+    for (const char *const *kind = job_part_kinds; *kind; kind++) {
+        DOCS_FOREACH(part, docs_of_parent(round->live, *kind, job->id)) {
+            json_array_append_new(
+                parts, json_pack("{ss ss sO}", "kind", *kind, "id", part->id, "body", part->body));
+            txn_delete(&round->txn, part);
+        }
+    }
+    if (deleted) {
+        delete_job(round, job, took_part || forgotten);
+    } else {
+        txn_create(&round->txn, KIND_HISTORY, job->id, NULL, DOC_ARCHIVED,
+                   json_pack("{sO}", "parts", parts));
+        txn_archive(&round->txn, job);
+    }
+    if (job_source(job->body))
+        list_unconsented(round, job->body, !deleted && !took_part);
+}

@@ -1,0 +1,179 @@
+#include "runtime/resource/order.h"
+
+enum job_request job_request_of(const json_t *order)
+{
+    return job_request_parse(json_get_text(order, "request"));
+}
+
+static int64_t last_heeded(const json_t *job, const char *speaker)
+{
+    return json_get_int(json_object_get(job, "heeded"), speaker);
+}
+
+bool request_is_pending(const json_t *order, const json_t *job)
+{
+    return job_request_of(order) != JOB_REQUEST_COUNT &&
+           json_get_int(order, "serial") > last_heeded(job, json_get_text(order, "speaker"));
+}
+
+/* It rests on nothing that the authority says: one that ignores a stop gets no more work here. */
+static bool order_halts(const json_t *order, const json_t *job)
+{
+    enum job_request request = job_request_of(order);
+
+    return request == REQUEST_CANCEL || request == REQUEST_DELETE ||
+           json_get_int(order, "halted_attempt") == attempt_of(job) ||
+           (request != REQUEST_RESTART && request_is_pending(order, job));
+}
+
+bool orders_halt(const struct docs *docs, const json_t *job)
+{
+    DOCS_FOREACH(order, docs_of_parent(docs, KIND_ORDER, job_id(job)))
+        if (order_halts(order->body, job))
+            return true;
+    return false;
+}
+
+enum consent order_verdict(const json_t *order, const json_t *job)
+{
+    if (json_get_bool(order, "rejected"))
+        return CONSENT_REJECTED;
+    return json_get_int(order, "approved_attempt") == attempt_of(job) ? CONSENT_GIVEN
+                                                                      : CONSENT_COUNT;
+}
+
+bool order_was_overridden(const json_t *order, const json_t *job)
+{
+    int64_t halted = json_get_int(order, "halted_attempt");
+
+    return halted > 0 && halted < attempt_of(job);
+}
+
+static json_t *stored_order(const struct order_context *context)
+{
+    return job_part(context->parts, KIND_ORDER, context->job, context->domain);
+}
+
+static json_t *order_copy(const struct order_context *context)
+{
+    json_t *order = stored_order(context) ? json_copy(stored_order(context)) : json_object();
+
+    json_set_text(order, "speaker", context->speaker);
+    return order;
+}
+
+static void add_request(const struct order_context *context, json_t *order,
+                        enum job_request request)
+{
+    json_set_int(order, "serial",
+                 MAX(json_get_int(order, "serial"), last_heeded(context->job, context->speaker)) +
+                     1);
+    json_set_text(order, "request", job_request_name(request));
+    json_set_text(order, "reason", context->reason);
+    json_set_int(order, "since_ms", context->now_ms);
+}
+
+/* Only the initiator's side deletes a job everywhere. Another party leaves it, and forgets it. */
+static json_t *order_deletion(const struct order_context *context)
+{
+    const json_t *job = context->job;
+    json_t *order = order_copy(context);
+
+    json_object_set_new(order, "forget", json_true());
+    if (!job_source(job) || text_equal(job_initiator(job), context->domain))
+        add_request(context, order, REQUEST_DELETE);
+    else if (!job_has_ended(job) || json_get_bool(job, "given_up"))
+        add_request(context, order, REQUEST_CANCEL);
+    return order;
+}
+
+static int check_request(const struct order_context *context, enum job_request request,
+                         struct error *err)
+{
+    const json_t *job = context->job, *order = stored_order(context);
+    enum job_state state = job_state_of(job);
+    enum job_request earlier = job_request_of(order);
+
+    if (job_next_state(state, job_request_event(request)) == state)
+        return error_set(err, ERROR_REFUSED, "job %s is %s; only a %s", job_id(job),
+                         job_state_name(state),
+                         request == REQUEST_SUSPEND ? "Running job can be suspended"
+                                                    : "Failed or Suspended job can be restarted");
+    if (earlier == REQUEST_CANCEL || earlier == REQUEST_DELETE ||
+        (request != earlier && request_is_pending(order, job)))
+        return error_set(err, ERROR_REFUSED, "this node has already asked to %s job %s",
+                         job_request_name(earlier), job_id(job));
+    if (request == REQUEST_RESTART && attempt_of(job) >= JOB_MAX_ATTEMPTS)
+        return error_set(err, ERROR_LIMIT, "job %s has had %d attempts; submit it as a new job",
+                         job_id(job), JOB_MAX_ATTEMPTS);
+    return 0;
+}
+
+/* As in Kuscia, asking a job that has ended to end is no error. */
+static bool is_needless(const struct order_context *context, enum job_request request)
+{
+    const json_t *job = context->job, *order = stored_order(context);
+    enum job_request earlier = job_request_of(order);
+
+    if (request != REQUEST_STOP && request != REQUEST_CANCEL)
+        return false;
+    if (earlier == REQUEST_CANCEL || earlier == REQUEST_DELETE)
+        return true;
+    if (request == REQUEST_CANCEL)
+        return job_state_is_final(job_state_of(job));
+    return job_has_ended(job) && !json_get_bool(job, "given_up") &&
+           !(earlier == REQUEST_RESTART && request_is_pending(order, job));
+}
+
+int order_request(const struct order_context *context, enum job_request request, json_t **out,
+                  struct error *err)
+{
+    const json_t *job = context->job;
+
+    if (request == REQUEST_DELETE || is_needless(context, request)) {
+        *out = request == REQUEST_DELETE ? order_deletion(context) : NULL;
+        return 0;
+    }
+    if ((request == REQUEST_SUSPEND || request == REQUEST_RESTART) &&
+        check_request(context, request, err) < 0)
+        return -1;
+
+    json_t *order = order_copy(context);
+    add_request(context, order, request);
+    json_object_del(order, "approved_attempt");
+    if (request != REQUEST_RESTART) {
+        json_set_int(order, "halted_attempt", attempt_of(job));
+    } else {
+        json_t *consent = job_consent(context->parts, job, context->domain);
+
+        /* To restart a job that one has approved is to approve it once more. */
+        json_object_del(order, "halted_attempt");
+        if (text_equal(json_get_text(consent, "basis"), "approval"))
+            json_set_int(order, "approved_attempt", attempt_of(job) + 1);
+    }
+    *out = order;
+    return 0;
+}
+
+int order_approve(const struct order_context *context, bool approved, json_t **out,
+                  struct error *err)
+{
+    const json_t *job = context->job;
+
+    if (job_has_ended(job) || orders_halt(context->parts, job) ||
+        consent_of(job_consent(context->parts, job, context->domain)) != CONSENT_AWAITING ||
+        order_verdict(stored_order(context), job) != CONSENT_COUNT)
+        return error_set(err, ERROR_REFUSED, "job %s does not await this node's approval",
+                         job_id(job));
+
+    json_t *order = order_copy(context);
+    if (approved) {
+        json_set_int(order, "approved_attempt", attempt_of(job));
+        json_object_del(order, "halted_attempt");
+    } else {
+        json_object_set_new(order, "rejected", json_true());
+        json_set_text(order, "reason", context->reason);
+    }
+    *out = order;
+    return 0;
+}

@@ -1,0 +1,41 @@
+/*
+ * What the owner of a node has said about a job. Its requests are numbered, and the job's
+ * "heeded" has the last number that the authority took from each speaker: so each request counts
+ * once, however often it is sent. A speaker is a party, a master, or a lite's worker machine.
+ */
+#pragma once
+
+#include "runtime/resource/job.h"
+
+/* The speakers of one job: its parties, their masters and some workers. */
+#define JOB_MAX_SPEAKERS 128
+
+/* These take an order, or a report that repeats it, and accept NULL. */
+enum job_request job_request_of(const json_t *order);
+bool request_is_pending(const json_t *order, const json_t *job);
+
+/* Whether an order that this node holds forbids the present attempt to run here. */
+bool orders_halt(const struct docs *docs, const json_t *job);
+
+/* The owner's verdict on the present attempt: CONSENT_GIVEN, CONSENT_REJECTED or CONSENT_COUNT. */
+enum consent order_verdict(const json_t *order, const json_t *job);
+/* The owner halted an earlier attempt, and it was someone else who restarted the job. */
+bool order_was_overridden(const json_t *order, const json_t *job);
+
+struct order_context {
+    const struct docs *parts;
+    const json_t *job;
+    const char *domain;  /* our own */
+    const char *speaker; /* our own */
+    const char *reason;  /* may be NULL */
+    int64_t now_ms;
+};
+
+/*
+ * Each gives the owner's new order, or an error if the job's state does not allow it. `*out` is
+ * NULL if there is nothing to do, as when a job that has ended is stopped.
+ */
+int order_request(const struct order_context *context, enum job_request request, json_t **out,
+                  struct error *err);
+int order_approve(const struct order_context *context, bool approved, json_t **out,
+                  struct error *err);

@@ -1,0 +1,16 @@
+/* A new job, as the node that it is submitted to stores it. */
+#pragma once
+
+#include "runtime/resource/job.h"
+#include "runtime/store/round.h"
+
+/*
+ * Checks a CreateJobRequest against the parties that this node knows. `submitter` is the lite
+ * machine that has passed it to us, its master, or NULL. On a lite, the result is a copy that
+ * waits for the master's first brief.
+ */
+int submission_make(const struct round *round, const json_t *request, const char *uid,
+                    const char *submitter, json_t **out, struct error *err);
+
+/* The other control planes that have a party in the job: from each one's name to its parties. */
+json_t *job_contacts(const struct docs *live, const json_t *job);

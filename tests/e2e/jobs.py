@@ -1,0 +1,78 @@
+"""Host apps and jobs for them, whose engines do as files in a folder of the test's tell them."""
+
+import json
+
+from harness import wait_for
+
+# Notes its start, waits while a gate is closed, and fails if told to.
+PUPPET = """
+me="$KUSCIA_DOMAIN_ID.$SOTTO_TASK.$SOTTO_ROLE$SOTTO_REPLICA"
+echo "$SOTTO_JOB $SOTTO_ATTEMPT $me $$" >> "$STAGE/starts"
+echo "$me, attempt $SOTTO_ATTEMPT"
+has() {
+    for name in all "$SOTTO_JOB" "$SOTTO_TASK" "$KUSCIA_DOMAIN_ID" "$me"; do
+        [ -e "$STAGE/$1-$name" ] && return 0
+    done
+    return 1
+}
+while has hold; do sleep 0.02; done
+! has fail
+"""
+
+
+def app(name, *command, env=None, **template):
+    variables = [{"name": key, "value": str(value)} for key, value in (env or {}).items()]
+    container = {"name": "main", "command": list(command), "env": variables}
+    templates = [{"name": "main", "containers": [container], **template}]
+    return {"name": name, "image": {"name": "host"}, "deploy_templates": templates}
+
+
+def task(alias, *parties, app_image="puppet", **fields):
+    """A party is a domain's name, or its whole entry."""
+    entries = [{"domain_id": party} if isinstance(party, str) else party for party in parties]
+    return {"alias": alias, "app_image": app_image, "parties": entries, **fields}
+
+
+def job(*tasks, job_id="job-1", **fields):
+    return {"job_id": job_id, "tasks": list(tasks), **fields}
+
+
+def add_app(node, definition, *flags):
+    node.run("app", "add", "-", *flags, stdin=json.dumps(definition).encode())
+
+
+def submit(node, request, *flags, **how):
+    return node.run("job", "submit", "-", *flags, stdin=json.dumps(request).encode(), **how)
+
+
+class Stage:
+    """
+    Steers the app `puppet`. A name is "all", a job, a task, a domain, or one replica as
+    "DOMAIN.TASK.ROLEINDEX".
+    """
+
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+        (folder / "starts").touch()
+        self.app = app("puppet", "sh", "-c", PUPPET, env={"STAGE": folder})
+
+    def hold(self, name="all"):
+        (self.folder / f"hold-{name}").touch()
+
+    def release(self, name="all"):
+        (self.folder / f"hold-{name}").unlink()
+
+    def fail(self, name):
+        (self.folder / f"fail-{name}").touch()
+
+    def mend(self, name):
+        (self.folder / f"fail-{name}").unlink()
+
+    def starts(self):
+        """(job, attempt, replica, pid) for each engine so far, in order."""
+        lines = [line.split() for line in (self.folder / "starts").read_text().splitlines()]
+        return [(job_id, int(attempt), name, int(pid)) for job_id, attempt, name, pid in lines]
+
+    def await_starts(self, count):
+        return wait_for(lambda: len(self.starts()) >= count and self.starts(), f"{count} starts")
