@@ -92,9 +92,13 @@ def test_a_bad_request_gets_a_code_and_a_cause(alice, body, code, message):
     assert curl(alice, "https", *flags, path="/api/v1/nothing")[0] == 404
 
 
-@pytest.mark.parametrize("mode", ["master", "lite"])
-def test_only_an_autonomy_node_takes_a_job(new_node, mode):
+@pytest.mark.parametrize(
+    ("mode", "why"),
+    [("master", "alice is a master, which runs no workload"), ("lite", "has no master yet")],
+)
+def test_a_master_or_a_lite_on_its_own_runs_no_job(new_node, mode, why):
     node = new_node(mode=mode).start()
 
-    assert "only an autonomy node runs jobs" in node.run(*psi(), status=1).err
+    assert why in node.run(*psi(), status=1).err
+    assert node.json("job", "ls") == []
     assert node.run("data", "ls", status=None).returncode == (1 if mode == "master" else 0)

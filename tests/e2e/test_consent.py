@@ -114,8 +114,10 @@ def test_our_own_mistakes_are_named_before_the_partner_hears_of_the_job(alice, b
         ({"key": "email"}, "branch"),
         ({"peer": "carol"}, "carol is not a peer"),
         ({"out": "/nonexistent/both.csv"}, "/nonexistent/both.csv"),
-        ({"job_id": "customers"}, "table customers exists already"),
+        ({"job_id": "earlier"}, "table earlier exists already"),
+        ({"job_id": "customers"}, "inputs[0]: table customers is "),
     ]
+    alice.add("earlier", CUSTOMERS)
     for number, (changes, message) in enumerate(mistakes):
         words = psi(**{"job_id": f"job-{number}"} | changes)
         assert message in alice.run(*words, status=1).err

@@ -47,7 +47,7 @@ def test_json_lines_carry_the_same_fields(new_node, bob):
     events = [json.loads(line) for line in alice.log().splitlines()]
 
     assert all({"time", "level", "module", "message"} <= event.keys() for event in events)
-    [reserved] = [event for event in events if event["message"] == "reserved"]
+    [reserved] = [event for event in events if event["message"] == "reserved at alice"]
     assert (reserved["module"], reserved["job"], reserved["task"]) == ("scheduler", "job-1", "psi")
 
 

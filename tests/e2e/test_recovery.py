@@ -117,7 +117,8 @@ def test_an_id_that_the_partner_has_already_is_refused(alice, bob, granted, new_
     carol.add("customers", CUSTOMERS)
     alice.run(*psi())
 
-    assert "duplicate_job" in carol.run(*psi(), status=1).err
+    assert "bob has a job job-1 already" in carol.run(*psi(), status=1).err
+    assert carol.json("job", "ls") == []
     assert bob.await_job("job-1", "Succeeded")["initiator"] == "alice"
 
 

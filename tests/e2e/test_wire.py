@@ -44,9 +44,11 @@ def job_message(initiator="eve", column="uid", sequence=1, state="Pending", **st
         "job": "job-1",
         "uid": UID,
         "sequence": sequence,
+        "attempt": 1,
+        "to": ["bob"],
         "spec": {"job_id": "job-1", "initiator": initiator, "tasks": [task]},
         "state": state,
-        "tasks": {"psi": status or {"phase": "waiting"}},
+        "tasks": {"psi": {"phase": "waiting", "round": 1 if status else 0} | status},
     }
 
 
@@ -147,7 +149,8 @@ def test_a_peer_speaks_only_for_itself(alice, bob, paired, new_peer):
     assert to_bob.message("bob", job_message("alice")) == {"refused": "invalid_job"}
     alice.begin(*psi())
     bob.await_job("job-1", "AwaitingApproval")
-    report = {"type": "report", "job": "job-1", "uid": UID, "sequence": 9, "consent": "given"}
+    report = {"type": "report", "job": "job-1", "uid": UID, "sequence": 9, "attempt": 1}
+    report |= {"speaker": "bob", "consent": "given"}
 
     assert to_alice.message("alice", report) == {"refused": "invalid_job"}
     cancellation = job_message(sequence=9, state="Cancelled")
@@ -158,11 +161,12 @@ def test_a_peer_speaks_only_for_itself(alice, bob, paired, new_peer):
 def test_malformed_and_oversized_messages_are_refused(bob, new_peer):
     channel = new_peer("eve").pair(bob)
     good = job_message()
-    malformed = [[], {}, *(good | {key: 7} for key in good.keys() - {"sequence"})]
+    malformed = [[], {}, *(good | {key: 7} for key in good.keys() - {"sequence", "attempt"})]
+    malformed += [good | {"attempt": attempt} for attempt in (0, "1", 1 << 40)]
 
     for message in malformed:
         assert channel.message("bob", message) == {"refused": "invalid_job"}, message
-    assert channel.message("bob", good | {"padding": "x" * 600_000}) is None
+    assert channel.message("bob", good | {"padding": "x" * 2**20}) is None
     assert bob.json("job", "ls") == []
     assert channel.message("bob", good) == {}
 
@@ -182,7 +186,7 @@ def test_a_job_that_is_held_back_cannot_outlast_its_grant(bob, new_peer, end):
     terms = {"expires_ms": int(time.time() * 1000) + 3000} if end == "expired" else {}
     grant = bob.call("/sotto/v1/grant/create", table="members", to="eve", app="psi", **terms)
     channel.message("bob", job_message(state="Running", phase="reserving", turn="eve"))
-    bob.await_log(": reserved")
+    bob.await_log(": reserved at bob")
     if end == "revoked":
         bob.run("data", "revoke", grant["grant"])
     else:
