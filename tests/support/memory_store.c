@@ -14,15 +14,18 @@ static bool conditions_hold(const struct memory_store *store, const json_t *step
     JSON_FOREACH(step, steps) {
         const struct doc *doc = subject_of(store, step);
         int64_t revision = doc ? doc->revision : 0;
+        bool live = doc && doc->live;
 
         for (size_t i = 0; i < step_index; i++) {
             json_t *earlier = json_array_get(steps, i);
             const char *action = json_get_text(earlier, "do");
 
-            if (text_equal(json_get_text(earlier, "id"), json_get_text(step, "id")) &&
-                text_equal(json_get_text(earlier, "kind"), json_get_text(step, "kind")) &&
-                !text_equal(action, "require"))
-                revision = text_equal(action, "put") ? store->revision + 1 : 0;
+            if (!text_equal(json_get_text(earlier, "id"), json_get_text(step, "id")) ||
+                !text_equal(json_get_text(earlier, "kind"), json_get_text(step, "kind")) ||
+                text_equal(action, "require") || (text_equal(action, "discard") && live))
+                continue;
+            revision = text_equal(action, "put") ? store->revision + 1 : 0;
+            live = json_get_bool(earlier, "live");
         }
         if (json_object_get(step, "expect") && json_get_int(step, "expect") != revision)
             return false;
@@ -54,9 +57,13 @@ bool memory_store_commit(struct memory_store *store, struct txn *txn)
         return false;
     store->revision += steps != NULL;
     JSON_FOREACH(step, steps) {
-        if (text_equal(json_get_text(step, "do"), "put"))
+        const char *action = json_get_text(step, "do");
+        const struct doc *doc = subject_of(store, step);
+
+        if (text_equal(action, "put"))
             put(store, step);
-        else if (text_equal(json_get_text(step, "do"), "delete"))
+        else if (text_equal(action, "delete") ||
+                 (text_equal(action, "discard") && doc && !doc->live))
             memory_store_remove(store, json_get_text(step, "kind"), json_get_text(step, "id"));
     }
     return true;
@@ -124,7 +131,12 @@ void memory_store_remove(struct memory_store *store, const char *kind, const cha
 struct round memory_store_round(const struct memory_store *store, const char *domain,
                                 const char *key, int64_t now_ms)
 {
-    return (struct round){
-        .key = key, .domain = domain, .now_ms = now_ms, .live = &store->live, .found = &store->all
-    };
+    static const struct config autonomy = { .mode = MODE_AUTONOMY, .approve_workloads = true };
+
+    return (struct round){ .key = key,
+                           .domain = domain,
+                           .config = store->config ? store->config : &autonomy,
+                           .now_ms = now_ms,
+                           .live = &store->live,
+                           .found = &store->all };
 }

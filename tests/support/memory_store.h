@@ -9,6 +9,8 @@
 struct memory_store {
     struct docs all, live;
     int64_t revision, position;
+    /* Borrowed, for its rounds. NULL stands for an autonomy node that approves workloads. */
+    const struct config *config;
 };
 
 /* Empties `txn`. False, with nothing written, on a conflict. */

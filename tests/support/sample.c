@@ -26,16 +26,14 @@ json_t *sample_job(const struct memory_store *store, json_t *request, int64_t no
     assert_ok(job_spec_parse(request, &spec, &err));
     json_decref(request);
 
-    json_t *job = job_new(spec, SAMPLE_UID, now_ms);
-    JSON_FOREACH(party, json_object_get(job, "parties"))
-        if (docs_get(&store->live, KIND_PEER, json_string_value(party)))
-            assert_ok(job_pin_party(&store->live, job, json_string_value(party), &err));
+    json_t *job = job_new(spec, SAMPLE_UID, NULL, now_ms);
+    job_pin_keys(&store->live, job);
     return job;
 }
 
 void sample_put_job(struct memory_store *store, json_t *job)
 {
-    memory_store_put(store, KIND_JOB, job_id(job), job_initiator(job), job);
+    memory_store_put(store, KIND_JOB, job_id(job), job_sponsor(job), job);
 }
 
 void sample_pair(struct memory_store *store, const char *domain)
