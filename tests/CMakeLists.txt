@@ -13,6 +13,10 @@ foreach(source ${sources})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endforeach()
 
+file(GLOB simulation CONFIGURE_DEPENDS modules/simulation/*.c)
+target_sources(modules_simulation_test PRIVATE ${simulation})
+set_tests_properties(modules_simulation_test PROPERTIES TIMEOUT 900)
+
 # Preloaded into real nodes by the end-to-end tests, which find it beside the executable.
 add_library(fault_shim MODULE e2e/fault_shim.c)
 target_compile_options(fault_shim PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS)

@@ -7,7 +7,7 @@
 
 /* Twice the longest name, and small enough that the tags leave most of a line to the message. */
 #define TAG_MAX_BYTES 128
-#define TAG_PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
+#define TAG_PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._+"
 #define CUT_MARK "..."
 
 static const struct {

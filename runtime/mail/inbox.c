@@ -77,8 +77,10 @@ static void on_found(void *arg, json_t *records, const struct error *err)
     if (refusal != CAUSE_NONE) {
         const char *job = json_get_text(arrival->message, "job");
 
-        log_warn(TAGS(.job = name_is_valid(job) ? job : NULL, .peer = arrival->peer),
-                 "refused a message: %s", why.message);
+        /* Word of a job may cross its deletion, and nobody is at fault. */
+        log_write(refusal == CAUSE_DELETED ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
+                  TAGS(.job = name_is_valid(job) ? job : NULL, .peer = arrival->peer),
+                  "refused a message: %s", why.message);
         reply_send(MOVE(arrival->reply), json_pack("{ss}", "refused", cause_name(refusal)));
         arrival_free(arrival);
         return;

@@ -99,13 +99,18 @@ bool follower_should_report(const json_t *job, const json_t *order)
     return !job_has_ended(job) || json_get_bool(job, "given_up") || request_is_pending(order, job);
 }
 
+static struct part_id tombstone_for(const struct round *round, const json_t *message)
+{
+    return job_tombstone(round->key, json_get_text(message, "job"), job_uid(message));
+}
+
 void follower_gather(const struct round *round, const json_t *message, struct query *query)
 {
     const char *id = json_get_text(message, "job");
 
     job_file_gather(round->live, id, query);
     if (!docs_get(round->live, KIND_JOB, id))
-        query_get(query, KIND_TOMBSTONE, job_tombstone(round->key, job_uid(message)).text);
+        query_get(query, KIND_TOMBSTONE, tombstone_for(round, message).text);
 }
 
 static enum cause read_new(const struct round *round, const json_t *message, json_t **out,
@@ -113,7 +118,7 @@ static enum cause read_new(const struct round *round, const json_t *message, jso
 {
     json_t *spec;
 
-    if (docs_get(round->found, KIND_TOMBSTONE, job_tombstone(round->key, job_uid(message)).text))
+    if (docs_get(round->found, KIND_TOMBSTONE, tombstone_for(round, message).text))
         return refuse(why, CAUSE_DELETED, "the job has been deleted here");
     if (job_spec_parse(job_spec_of(message), &spec, why) < 0)
         return CAUSE_INVALID_JOB;

@@ -74,9 +74,11 @@ void job_file_put_part(struct job_file *file, struct txn *txn, const char *kind,
         txn_ensure(txn, file->parts, kind, id.text, file->doc->id, body);
 }
 
-struct part_id job_tombstone(const char *source, const char *uid)
+struct part_id job_tombstone(const char *source, const char *id, const char *uid)
 {
-    return part_id(source, uid);
+    struct part_id job = part_id(id, uid);
+
+    return part_id(source, job.text);
 }
 
 static bool any_part_has(const struct round *round, const char *kind, const char *flag)
@@ -87,56 +89,77 @@ static bool any_part_has(const struct round *round, const char *kind, const char
     return false;
 }
 
-static void discard(struct round *round, const char *id)
+static void discard(struct round *round, const json_t *entry)
 {
-    if (docs_get(round->live, KIND_JOB, id))
-        return;
-    txn_discard(&round->txn, KIND_HISTORY, id);
-    txn_discard(&round->txn, KIND_JOB, id);
-    DOCS_FOREACH(entry, docs_of_parent(round->live, KIND_OUTBOX, id))
-        txn_delete(&round->txn, entry);
+    const char *id = json_get_text(entry, "id");
+
+    if (!id) {
+        txn_discard(&round->txn, KIND_TOMBSTONE, json_get_text(entry, "tombstone"));
+    } else if (!docs_get(round->live, KIND_JOB, id)) {
+        txn_discard(&round->txn, KIND_HISTORY, id);
+        txn_discard(&round->txn, KIND_JOB, id);
+        DOCS_FOREACH(unsent, docs_of_parent(round->live, KIND_OUTBOX, id))
+            txn_delete(&round->txn, unsent);
+    }
 }
 
-/* Brings the source's list up to date, and deletes the jobs that fall off it. */
-static void list_unconsented(struct round *round, const json_t *job, bool belongs)
+/*
+ * Puts `entry` in the job's place on its source's list, and deletes what falls off the list. Takes
+ * `entry`, which may be NULL.
+ */
+static void list_unconsented(struct round *round, const json_t *job, json_t *entry)
 {
     json_t *before = docs_body(round->live, KIND_UNCONSENTED, job_source(job));
     AUTO(json_release) json_t *kept = json_array();
     int64_t bytes = 0;
 
-    JSON_FOREACH(entry, json_object_get(before, "jobs"))
-        if (!text_equal(json_get_text(entry, "id"), job_id(job)))
-            json_array_append(kept, entry);
-    if (belongs)
-        json_array_append_new(kept, json_pack("{ss sI}", "id", job_id(job), "bytes",
-                                              (json_int_t)json_get_int(job, "spec_bytes")));
-    JSON_FOREACH(entry, kept)
-        bytes += json_get_int(entry, "bytes");
+    JSON_FOREACH(other, json_object_get(before, "jobs"))
+        if (!text_equal(json_get_text(other, "id"), job_id(job)))
+            json_array_append(kept, other);
+    if (entry)
+        json_array_append_new(kept, entry);
+    JSON_FOREACH(each, kept)
+        bytes += json_get_int(each, "bytes");
     while (json_array_size(kept) > UNCONSENTED_KEPT_MAX || bytes > UNCONSENTED_KEPT_MAX_BYTES) {
-        json_t *oldest = json_array_get(kept, 0);
-
-        discard(round, json_get_text(oldest, "id"));
-        bytes -= json_get_int(oldest, "bytes");
+        discard(round, json_array_get(kept, 0));
+        bytes -= json_get_int(json_array_get(kept, 0), "bytes");
         json_array_remove(kept, 0);
     }
-    if (before || belongs)
+    if (before || entry)
         txn_ensure(&round->txn, round->live, KIND_UNCONSENTED, job_source(job), NULL,
                    json_pack("{sO}", "jobs", kept));
 }
 
-/* `is_marked`: we took part in the job, or it is our owner who deletes it. */
-static void delete_job(struct round *round, const struct doc *job, bool is_marked)
+static void delete_job(struct round *round, const struct doc *job, bool took_part)
 {
     const char *source = job_source(job->body), *uid = job_uid(job->body);
 
     txn_delete(&round->txn, job);
-    if (source && is_marked)
-        txn_create(&round->txn, KIND_TOMBSTONE, job_tombstone(source, uid).text, NULL, DOC_ARCHIVED,
-                   json_object());
-    if (round->config->mode != MODE_MASTER)
+    if (took_part && round->config->mode != MODE_MASTER)
         txn_overwrite(&round->txn, KIND_LITTER, part_id(job->id, uid).text, NULL,
                       json_pack("{ss ss}", "job", job->id, "uid", uid));
     round_note(round, LOG_LEVEL_INFO, TAGS(.job = job->id), "deleted");
+    if (!source)
+        return;
+
+    struct part_id tombstone = job_tombstone(source, job->id, uid);
+
+    txn_create(&round->txn, KIND_TOMBSTONE, tombstone.text, NULL, DOC_ARCHIVED, json_object());
+    list_unconsented(round, job->body,
+                     took_part ? NULL : json_pack("{ss}", "tombstone", tombstone.text));
+}
+
+/* Takes `parts`. */
+static void archive_job(struct round *round, const struct doc *job, json_t *parts, bool took_part)
+{
+    txn_create(&round->txn, KIND_HISTORY, job->id, NULL, DOC_ARCHIVED,
+               json_pack("{so}", "parts", parts));
+    txn_archive(&round->txn, job);
+    if (job_source(job->body))
+        list_unconsented(round, job->body,
+                         took_part ? NULL
+                                   : json_pack("{ss sO}", "id", job->id, "bytes",
+                                               json_object_get(job->body, "spec_bytes")));
 }
 
 void job_put_away(struct round *round, const struct doc *job)
@@ -145,8 +168,7 @@ void job_put_away(struct round *round, const struct doc *job)
         if (!work_has_ended(work_state_of(assignment->body)))
             return;
 
-    bool forgotten = any_part_has(round, KIND_ORDER, "forget");
-    bool deleted = forgotten || json_get_bool(job->body, "deleted");
+    bool deleted = any_part_has(round, KIND_ORDER, "forget") || json_get_bool(job->body, "deleted");
     bool took_part = json_get_bool(job->body, "own") || json_get_bool(job->body, "on_worker") ||
                      any_part_has(round, KIND_CONSENT, "ever_given");
     AUTO(json_release) json_t *parts = json_array();
@@ -158,13 +180,8 @@ void job_put_away(struct round *round, const struct doc *job)
             txn_delete(&round->txn, part);
         }
     }
-    if (deleted) {
-        delete_job(round, job, took_part || forgotten);
-    } else {
-        txn_create(&round->txn, KIND_HISTORY, job->id, NULL, DOC_ARCHIVED,
-                   json_pack("{sO}", "parts", parts));
-        txn_archive(&round->txn, job);
-    }
-    if (job_source(job->body))
-        list_unconsented(round, job->body, !deleted && !took_part);
+    if (deleted)
+        delete_job(round, job, took_part);
+    else
+        archive_job(round, job, MOVE(parts), took_part);
 }

@@ -41,4 +41,4 @@ void job_file_put_part(struct job_file *file, struct txn *txn, const char *kind,
 void job_put_away(struct round *round, const struct doc *job);
 
 /* The id of what stops a late message from bringing a deleted job back. */
-struct part_id job_tombstone(const char *source, const char *uid);
+struct part_id job_tombstone(const char *source, const char *id, const char *uid);

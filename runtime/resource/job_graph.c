@@ -90,6 +90,11 @@ static int check_inputs(const json_t *task, const json_t *makers, const json_t *
         JSON_FOREACH(input, json_object_get(party, "inputs")) {
             const char *maker = json_get_text(makers, table_key(party, input).text);
 
+            if (text_equal(maker, json_get_text(task, "alias")))
+                return error_set(err, ERROR_INVALID,
+                                 "parties[%zu]: inputs[%zu]: table %s is an output of this task "
+                                 "too; give the output another name",
+                                 party_index, input_index, json_get_text(input, "table"));
             if (maker && !json_object_get(ancestors, maker))
                 return error_set(err, ERROR_INVALID,
                                  "parties[%zu]: inputs[%zu]: table %s is made by task %s, which "

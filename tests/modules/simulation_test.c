@@ -1,437 +1,316 @@
 /*
- * Three nodes in memory run their real decisions against each other. A seed picks the jobs, the
- * owners' orders, and a schedule in which decisions commit late and messages are lost, repeated
- * and reordered. Only the agent and the links are stand-ins.
+ * Seeded schedules of jobs, orders, crashes and cuts; simulation/world.h says what is real in them.
+ * SOTTO_SCHEDULES sets how many there are, and SOTTO_FIRST_SEED where they begin.
  */
-#include "modules/controller/job_round.h"
-#include "modules/datamesh/consent.h"
-#include "modules/interconn/inbound.h"
-#include "modules/scheduler/reservation.h"
-#include "runtime/resource/job.h"
-#include "tests/support/sample.h"
-#include "tests/support/test.h"
+#include <stdio.h>
 
-#define NODES 3
+#include "runtime/base/clock.h"
+#include "runtime/resource/job_file.h"
+#include "runtime/resource/order.h"
+#include "runtime/resource/submission.h"
+#include "tests/modules/simulation/world.h"
+
 #define MAX_JOBS 3
-#define MAX_PACKETS 16
-#define MAX_STEPS 100000
-#define CAPACITY 1
+#define MAX_STEPS 200000
+#define DEFAULT_SCHEDULES 300
 
-static const char *const domains[NODES] = { "alice", "bob", "carol" };
 static const char *const job_ids[MAX_JOBS] = { "one", "two", "three" };
+static const char *const domains[] = { "alice", "bob", "carol", "dave" };
 
-/* What a reconciler keeps for a key: whether it must decide, or has decided and not committed. */
-struct subject {
-    bool woken, deciding;
-    int64_t wake_ms;
-    struct txn txn;
-};
-
-enum {
-    FIRST_CONTROLLER = 0,
-    FIRST_CONSENT = MAX_JOBS,
-    SCHEDULER = 2 * MAX_JOBS,
-    SUBJECTS
-};
-
-struct sim_node {
-    struct memory_store store;
-    struct subject subjects[SUBJECTS];
-    json_t *started;        /* a set of assignment ids */
-    bool may_run[MAX_JOBS]; /* by ownership, a grant or an approval */
-    bool has_granted[NODES];
-};
-
-/* A copy of an outbox entry on its way. */
-struct packet {
-    int from;
-    json_t *record;
-};
-
-struct world {
-    uint64_t first_seed, seed;
-    int64_t now_ms;
-    bool troubled; /* owners stop and reject jobs, engines fail, and time leaps */
-    struct sim_node nodes[NODES];
-    int job_count;
-    struct packet packets[MAX_PACKETS];
-    uint32_t packet_count;
-};
-
-#define require(world, condition)                                                         \
-    do {                                                                                  \
-        if (!(condition))                                                                 \
-            fail_msg("seed %u: not true: %s", (unsigned)(world)->first_seed, #condition); \
-    } while (0)
-
-static uint32_t pick(struct world *world, size_t bound)
+static uint64_t setting(const char *name, uint64_t fallback)
 {
-    return test_random(&world->seed, (uint32_t)bound);
+    return getenv(name) ? strtoull(getenv(name), NULL, 10) : fallback;
 }
 
-static int index_of_domain(const char *domain)
+static json_t *psi_task(struct world *world, const char *id, size_t index, const char *initiator)
 {
-    return text_index(domain, domains, NODES);
+    const char *partner;
+
+    do
+        partner = domains[pick(world, ARRAY_SIZE(domains))];
+    while (text_equal(partner, initiator));
+    return test_json(
+        "{'app_image': 'psi', 'parties': ["
+        " {'domain_id': '%s', 'inputs': [{'table': 'people'}], 'outputs': [{'table': '%s-%zu'}]},"
+        " {'domain_id': '%s', 'inputs': [{'table': 'people', 'columns': ['id']}]}],"
+        " 'task_input_config': {'keys': {'%s': ['id'], '%s': ['id']}}}",
+        initiator, id, index, partner, initiator, partner);
 }
 
-static int index_of_job(const char *id)
+/* Each party's part fits its machines when they are idle, and most fill one. */
+static json_t *host_task(struct world *world)
 {
-    return text_index(id, job_ids, MAX_JOBS);
+    static const char *const parts[] = { "{}", "{'resources': {'cpu': 2}}", "{'replicas': 2}",
+                                         "{'replicas': 3, 'min_replicas': 1}", "{'role': 'a'}" };
+    json_t *parties = json_array(),
+           *task = json_pack("{ss so}", "app_image", "tool", "parties", parties);
+    uint32_t chosen = 1 + pick(world, 15), count = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(domains); i++) {
+        if (!(chosen & 1U << i))
+            continue;
+
+        json_t *party = test_json("%s", parts[pick(world, ARRAY_SIZE(parts))]);
+        json_set_text(party, "domain_id", domains[i]);
+        json_array_append_new(parties, party);
+        if (json_get_text(party, "role"))
+            json_array_append_new(parties,
+                                  json_pack("{ss ss}", "domain_id", domains[i], "role", "b"));
+        count++;
+    }
+    if (pick(world, 3) == 0)
+        json_object_set_new(task, "schedule_config",
+                            json_pack("{si}", "min_members", 1 + pick(world, count)));
+    return task;
 }
 
-static const struct doc *pick_doc(struct world *world, const struct sim_node *node,
-                                  const char *kind)
+static json_t *random_request(struct world *world, const char *id, const char *initiator)
 {
-    const struct map *docs = docs_of_kind(&node->store.live, kind);
-    uint32_t skip = pick(world, docs->count);
+    static const char *const aliases[] = { "a", "b", "c" };
+    json_t *tasks = json_array();
 
-    DOCS_FOREACH(doc, docs)
-        if (skip-- == 0)
-            return doc;
-    return NULL;
+    for (size_t i = 0, count = 1 + pick(world, ARRAY_SIZE(aliases)); i < count; i++) {
+        bool is_psi = !text_equal(initiator, "hub") && pick(world, 3) == 0;
+        json_t *task = is_psi ? psi_task(world, id, i, initiator) : host_task(world);
+
+        json_set_text(task, "alias", aliases[i]);
+        json_object_set_new(task, "tolerable", json_boolean(pick(world, 4) == 0));
+        if (i > 0 && pick(world, 2))
+            json_object_set_new(task, "dependencies", json_pack("[s]", aliases[pick(world, i)]));
+        json_array_append_new(tasks, task);
+    }
+    return json_pack("{ss ss si ss so}", "job_id", id, "initiator", initiator, "max_parallelism",
+                     1 + pick(world, 2), "schedule_mode", pick(world, 2) ? "Strict" : "BestEffort",
+                     "tasks", tasks);
 }
 
-/* Wakes no more than the modules' own rules do, so that a decision that needs more gets stuck. */
-static void wake(struct sim_node *node, const json_t *step)
+static void store_submission(struct sim_node *node, const json_t *request, const char *submitter)
 {
-    const char *kind = json_get_text(step, "kind");
-    int job = index_of_job(json_get_text(step, text_equal(kind, KIND_JOB) ? "id" : "parent"));
+    struct round round = sim_round(node, NULL, &node->store.all);
+    json_t *job = NULL;
+    struct error err;
 
-    if (text_equal(kind, KIND_ASSIGNMENT))
-        node->subjects[SCHEDULER].woken = true;
-    if (job < 0 || !json_get_bool(step, "live") || text_equal(kind, KIND_OUTBOX))
-        return;
-    node->subjects[FIRST_CONTROLLER + job].woken = true;
-    if (text_equal(kind, KIND_JOB) || text_equal(kind, KIND_ORDER))
-        node->subjects[FIRST_CONSENT + job].woken = true;
+    assert_ok(submission_make(&round, request, "00112233445566778899aabbccddeeff", submitter, &job,
+                              &err));
+    txn_create(&round.txn, KIND_JOB, job_id(job), job_sponsor(job), DOC_LIVE, job);
+    require(node->world, sim_commit(node, &round.txn));
 }
 
-static bool commit(struct world *world, struct sim_node *node, struct txn *txn)
+/* Returns the job's authority. */
+static struct sim_node *submit(struct world *world, const char *id)
 {
-    AUTO(json_release) json_t *steps = json_incref(txn->steps);
-    int held = 0;
+    struct sim_node *node = &world->nodes[pick(world, NODE_COUNT)], *hub = &world->nodes[HUB];
+    const char *initiator = node == hub && pick(world, 2) ? domains[pick(world, 2)] : node->domain;
+    AUTO(json_release) json_t *request = random_request(world, id, initiator);
 
-    if (!memory_store_commit(&node->store, txn))
+    store_submission(node, request, NULL);
+    if (node->config.mode != MODE_LITE)
+        return node;
+    store_submission(hub, request, node->id);
+    return hub;
+}
+
+/* As the API does. `request` is JOB_REQUEST_COUNT for a verdict. False if nothing was stored. */
+static bool give_order(struct sim_node *node, const char *id, enum job_request request,
+                       bool approved)
+{
+    AUTO(job_file_release) struct job_file file;
+    struct txn txn = { 0 };
+    json_t *order = NULL;
+    struct error refusal;
+
+    if (!job_file_open(&file, &node->store.live, &node->store.all, id) || node->is_down)
         return false;
-    JSON_FOREACH(step, steps)
-        wake(node, step);
-    DOCS_FOREACH(assignment, docs_of_kind(&node->store.live, KIND_ASSIGNMENT))
-        held += work_holds_room(work_state_of(assignment->body));
-    require(world, held <= CAPACITY);
+
+    struct order_context context = { file.parts, file.job, node->domain,
+                                     node->id,   NULL,     node->world->now_ms };
+    if (request != JOB_REQUEST_COUNT)
+        order_request(&context, request, &order, &refusal);
+    else
+        order_approve(&context, approved, &order, &refusal);
+    if (!order)
+        return false;
+    if (request == JOB_REQUEST_COUNT && approved)
+        note_approval(node->world, file.job, attempt_of(file.job), node->id);
+    if (request == REQUEST_RESTART &&
+        text_equal(json_get_text(job_consent(file.parts, file.job, node->domain), "basis"),
+                   "approval"))
+        note_approval(node->world, file.job, attempt_of(file.job) + 1, node->id);
+    job_file_put_part(&file, &txn, KIND_ORDER, node->domain, order);
+    require(node->world, sim_commit(node, &txn));
     return true;
 }
 
-static void decide(struct world *world, int at, int which)
+static bool approve_all(struct world *world)
 {
+    bool any = false;
+
+    for (int at = ALICE; at < NODE_COUNT; at++)
+        for (size_t i = 0; i < MAX_JOBS; i++)
+            any |= give_order(&world->nodes[at], job_ids[i], JOB_REQUEST_COUNT, true);
+    return any;
+}
+
+static void make_order(struct world *world, struct sim_node *node)
+{
+    static const enum job_request requests[] = {
+        REQUEST_STOP,   REQUEST_SUSPEND, REQUEST_SUSPEND,
+        REQUEST_CANCEL, REQUEST_DELETE,  JOB_REQUEST_COUNT
+    };
+
+    give_order(node, job_ids[pick(world, MAX_JOBS)], requests[pick(world, ARRAY_SIZE(requests))],
+               false);
+}
+
+static void make_trouble(struct world *world)
+{
+    static const int64_t leaps_ms[] = { SECOND_MS, 20 * SECOND_MS, 2 * MINUTE_MS, 10 * MINUTE_MS };
+    int at = (int)pick(world, NODE_COUNT), other = (int)pick(world, NODE_COUNT);
     struct sim_node *node = &world->nodes[at];
-    struct subject *subject = &node->subjects[which];
-    AUTO(round_release)
-    struct round round =
-        memory_store_round(&node->store, domains[at], job_ids[which % MAX_JOBS], world->now_ms);
+    uint32_t choice = pick(world, 16);
 
-    if (which == SCHEDULER)
-        reservation_decide(&round, CAPACITY);
-    else if (which >= FIRST_CONSENT)
-        consent_decide(&round);
-    else
-        job_round_decide(&round);
-    *subject = (struct subject){ .deciding = !txn_is_empty(&round.txn), .wake_ms = round.wake_ms };
-    subject->txn.steps = MOVE(round.txn.steps);
-}
-
-static bool is_due(const struct world *world, const struct subject *subject)
-{
-    return subject->deciding || subject->woken ||
-           (subject->wake_ms && subject->wake_ms <= world->now_ms);
-}
-
-static void step_reconciler(struct world *world, int at)
-{
-    struct sim_node *node = &world->nodes[at];
-    int which = (int)pick(world, SUBJECTS);
-    struct subject *subject = &node->subjects[which];
-
-    if (subject->deciding) {
-        subject->deciding = false;
-        if (!commit(world, node, &subject->txn))
-            subject->woken = true;
-    } else if (is_due(world, subject)) {
-        decide(world, at, which);
-    }
-}
-
-static void step_send(struct world *world, int at)
-{
-    const struct doc *entry = pick_doc(world, &world->nodes[at], KIND_OUTBOX);
-
-    if (entry && world->packet_count < MAX_PACKETS)
-        world->packets[world->packet_count++] = (struct packet){ at, json_incref(entry->record) };
-}
-
-static void step_deliver(struct world *world)
-{
-    if (world->packet_count == 0)
-        return;
-
-    struct packet *slot = &world->packets[pick(world, world->packet_count)];
-    struct sim_node *sender = &world->nodes[slot->from];
-    const char *from = domains[slot->from];
-    AUTO(json_release) json_t *record = slot->record;
-    *slot = world->packets[--world->packet_count];
-    if (pick(world, 4) == 0) /* the message is lost */
-        return;
-
-    struct doc entry = doc_of(record);
-    const char *to = json_get_text(entry.body, "peer");
-    struct sim_node *receiver = &world->nodes[index_of_domain(to)];
-    AUTO(round_release)
-    struct round round = memory_store_round(&receiver->store, to, from, world->now_ms);
-    struct error why;
-    require(world,
-            inbound_decide(&round, json_object_get(entry.body, "message"), &why) == CAUSE_NONE);
-    require(world, commit(world, receiver, &round.txn));
-    if (pick(world, 4) == 0) /* the acknowledgement is lost */
-        return;
-    txn_delete(&round.txn, &entry);
-    commit(world, sender, &round.txn);
-}
-
-static void check_start(struct world *world, struct sim_node *node, const struct doc *assignment)
-{
-    const json_t *job = docs_body(&node->store.live, KIND_JOB, assignment->parent);
-
-    require(world, !json_object_get(node->started, assignment->id));
-    json_object_set_new(node->started, assignment->id, json_true());
-    JSON_FOREACH(party, json_object_get(job, "parties"))
-        require(world, world->nodes[index_of_domain(json_string_value(party))]
-                           .may_run[index_of_job(assignment->parent)]);
-}
-
-/* An engine succeeds only once its partner's has started, as one that talks to it must. */
-static json_t *run_engine(struct world *world, int at, const struct doc *assignment)
-{
-    const json_t *job = docs_body(&world->nodes[at].store.live, KIND_JOB, assignment->parent);
-    const json_t *task =
-        job_spec_task(json_object_get(job, "spec"), json_get_text(assignment->body, "alias"));
-
-    if (world->troubled && pick(world, 20) == 0)
-        return assignment_failed(assignment->body, CAUSE_ENGINE_FAILED, NULL, world->now_ms);
-    JSON_FOREACH(party, json_object_get(task, "parties")) {
-        struct sim_node *other = &world->nodes[index_of_domain(json_get_text(party, "domain_id"))];
-
-        if (!json_object_get(other->started, assignment->id))
-            return NULL;
-        if (work_state_of(docs_body(&other->store.all, KIND_ASSIGNMENT, assignment->id)) ==
-            WORK_FAILED)
-            return assignment_failed(assignment->body, CAUSE_PARTNER_LEFT, NULL, world->now_ms);
-    }
-    return assignment_moved(assignment->body, WORK_SUCCEEDED, world->now_ms);
-}
-
-static void step_agent(struct world *world, int at)
-{
-    struct sim_node *node = &world->nodes[at];
-    const struct doc *assignment = pick_doc(world, node, KIND_ASSIGNMENT);
-    enum work_state state = work_state_of(assignment ? assignment->body : NULL);
-    struct txn txn = { 0 };
-    json_t *next;
-
-    if (!assignment || (state != WORK_STARTING && state != WORK_RUNNING))
-        return;
-
-    enum cause stop = cause_parse(json_get_text(assignment->body, "stop"));
-    if (stop != CAUSE_NONE) {
-        next = assignment_failed(assignment->body, stop, NULL, world->now_ms);
-    } else if (state == WORK_STARTING) {
-        check_start(world, node, assignment);
-        next = assignment_moved(assignment->body, WORK_RUNNING, world->now_ms);
+    if (choice < 2) {
+        make_order(world, node);
+    } else if (choice < 6) {
+        for (size_t i = 0; i < MAX_JOBS; i++)
+            give_order(node, job_ids[i], REQUEST_RESTART, false);
+    } else if (choice < 8) {
+        node_set_down(node, true);
+        node_set_down(node, pick(world, 2));
+    } else if (choice < 9 && !node->is_down) {
+        node_restart_controllers(node);
+    } else if (choice < 12 && nodes_are_linked(at, other)) {
+        link_set_cut(world, at, other, !world->is_cut[at][other]);
+    } else if (choice < 13) {
+        world->now_ms += leaps_ms[pick(world, ARRAY_SIZE(leaps_ms))];
     } else {
-        next = run_engine(world, at, assignment);
+        world_deliver_late_packet(world);
     }
-    if (next)
-        txn_update(&txn, assignment, next);
-    require(world, commit(world, node, &txn));
 }
 
-static void step_owner(struct world *world, int at)
+static void heal(struct world *world)
 {
-    struct sim_node *node = &world->nodes[at];
-    const struct doc *job = pick_doc(world, node, KIND_JOB);
-    struct txn txn = { 0 };
-    json_t *order;
-
-    if (!job || job_has_ended(job->body) || docs_get(&node->store.live, KIND_ORDER, job->id))
-        return;
-    if (world->troubled && pick(world, 200) == 0) {
-        order = json_pack("{ss}", "request", job_request_name(pick(world, JOB_REQUEST_COUNT)));
-    } else if (consent_of(docs_body(&node->store.live, KIND_CONSENT, job->id)) ==
-               CONSENT_AWAITING) {
-        bool approved = !world->troubled || pick(world, 4) > 0;
-
-        node->may_run[index_of_job(job->id)] = approved;
-        order = json_pack("{sb}", "approved", approved);
-    } else {
-        return;
+    for (int at = 0; at < NODE_COUNT; at++) {
+        node_set_down(&world->nodes[at], false);
+        for (int other = 0; other < at; other++)
+            if (world->is_cut[at][other])
+                link_set_cut(world, at, other, false);
     }
-    txn_create(&txn, KIND_ORDER, job->id, job->id, DOC_LIVE, order);
-    require(world, commit(world, node, &txn));
 }
 
-/* What may stay live is one document of each kind for a peer, and nothing of any job. */
-static bool is_over(const struct world *world)
+static bool let_time_pass(struct world *world)
 {
-    for (int at = 0; at < NODES; at++) {
-        MAP_FOREACH(kind, &world->nodes[at].store.live.kinds)
-            if (!text_equal(kind->key, KIND_PEER) && !text_equal(kind->key, KIND_UNCONSENTED))
-                return false;
-        for (int which = 0; which < SUBJECTS; which++)
-            if (world->nodes[at].subjects[which].deciding)
-                return false;
-    }
-    return world->packet_count == 0;
+    int64_t next_ms = world_next_deadline_ms(world);
+
+    world->now_ms = MAX(world->now_ms, next_ms);
+    return next_ms != 0;
 }
 
-static void run(struct world *world)
+static void run_in_trouble(struct world *world)
 {
-    for (int step = 0; !is_over(world); step++) {
-        int at = (int)pick(world, NODES);
-        uint32_t choice = pick(world, 40);
+    for (uint32_t troubles = pick(world, 40); troubles > 0; troubles--) {
+        uint32_t steps = pick(world, 60);
 
-        require(world, step < MAX_STEPS);
-        if (choice < 2)
-            step_send(world, at);
-        else if (choice < 4)
-            step_deliver(world);
-        else if (choice < 7)
-            step_agent(world, at);
-        else if (choice < 8)
-            step_owner(world, at);
+        while (steps > 0 && world_step(world))
+            steps--;
+        if (pick(world, 3) > 0)
+            approve_all(world);
+        if (steps > 0 && pick(world, 4) == 0)
+            heal(world);
+        else if (steps > 0 && pick(world, 6) == 0)
+            let_time_pass(world);
+        make_trouble(world);
+    }
+    heal(world);
+}
+
+/* None of this may fail a job: every outage is over well within the job's link timeout. */
+static void run_with_short_outages(struct world *world)
+{
+    for (uint32_t outages = pick(world, 8); outages > 0; outages--) {
+        int at = (int)pick(world, NODE_COUNT), other = (int)pick(world, NODE_COUNT);
+
+        if (nodes_are_linked(at, other))
+            link_set_cut(world, at, other, true);
         else
-            step_reconciler(world, at);
-        /* Otherwise the clock stands still, so that no lease or deadline can hide a deadlock. */
-        if (world->troubled && pick(world, 300) == 0)
-            world->now_ms += pick(world, 2 * LEASE_MS);
+            node_set_down(&world->nodes[HUB], true);
+        for (uint32_t steps = pick(world, 300);
+             steps > 0 && (world_step(world) || approve_all(world));)
+            steps--;
+        world->now_ms += SECOND_MS;
+        heal(world);
+        node_restart_controllers(&world->nodes[at]);
     }
 }
 
-static void world_init(struct world *world, uint64_t seed, bool troubled)
+static void run_to_the_end(struct world *world)
 {
-    *world = (struct world){ .first_seed = seed, .seed = seed, .now_ms = 1, .troubled = troubled };
-    for (int at = 0; at < NODES; at++) {
-        struct sim_node *node = &world->nodes[at];
-
-        node->started = json_object();
-        sample_put_table(&node->store);
-        for (int peer = 0; peer < NODES; peer++) {
-            if (peer == at)
-                continue;
-            sample_pair(&node->store, domains[peer]);
-            node->has_granted[peer] = pick(world, 3) > 0;
-            if (node->has_granted[peer])
-                sample_put_grant(&node->store, domains[peer], domains[peer], NULL);
-        }
-    }
-}
-
-static void world_release(struct world *world)
-{
-    for (int at = 0; at < NODES; at++) {
-        memory_store_release(&world->nodes[at].store);
-        json_decref(world->nodes[at].started);
-    }
-}
-
-/* One task with `partner`, and another with `second_partner` unless that is the initiator. */
-static void submit(struct world *world, int at, int partner, int second_partner)
-{
-    struct sim_node *node = &world->nodes[at];
-    int index = world->job_count++;
-    json_t *tasks = json_pack("[o]", sample_psi_task("a", domains[at], domains[partner]));
-    json_t *request = sample_request(job_ids[index], domains[at], tasks);
-    struct txn txn = { 0 };
-
-    if (second_partner != at) {
-        json_array_append_new(tasks, sample_psi_task("b", domains[at], domains[second_partner]));
-        json_set_int(request, "max_parallelism", 1 + pick(world, 2));
-    }
-    for (int each = 0; each < NODES; each++)
-        world->nodes[each].may_run[index] = each == at || world->nodes[each].has_granted[at];
-    txn_create(&txn, KIND_JOB, job_ids[index], domains[at], DOC_LIVE,
-               sample_job(&node->store, request, world->now_ms));
-    require(world, commit(world, node, &txn));
-}
-
-/* Checks that every party that heard of the job agrees with its initiator. */
-static enum job_state outcome(struct world *world, int index, int initiator)
-{
-    json_t *job = docs_body(&world->nodes[initiator].store.all, KIND_JOB, job_ids[index]);
-
-    require(world, job_has_ended(job));
-    JSON_FOREACH(party, json_object_get(job, "parties")) {
-        struct sim_node *node = &world->nodes[index_of_domain(json_string_value(party))];
-        json_t *copy = docs_body(&node->store.all, KIND_JOB, job_ids[index]);
-        json_t *failure = json_object_get(job, "failure");
-
-        if (!copy && json_get_int(job, "sequence") == 0)
+    for (int step = 0;; step++) {
+        require(world, step < MAX_STEPS);
+        if (world_step(world) || approve_all(world))
             continue;
-        require(world, job_state_of(copy) == job_state_of(job));
-        require(world, !failure || json_equal(json_object_get(copy, "failure"), failure));
-        JSON_FOREACH(task, job_state_of(job) == JOB_SUCCEEDED ? job_tasks(job) : NULL) {
-            struct part_id id = part_id(job_ids[index], json_get_text(task, "alias"));
-
-            if (task_party(task, json_string_value(party)))
-                require(world, work_state_of(docs_body(&node->store.all, KIND_ASSIGNMENT,
-                                                       id.text)) == WORK_SUCCEEDED);
-        }
+        if (world->packet_count > 0)
+            world_deliver_late_packet(world);
+        /* In a calm world the clock now stands still, so that no lease can hide a deadlock. */
+        else if (!world->troubled || !let_time_pass(world))
+            break;
     }
-    return job_state_of(job);
+    check_nothing_is_left(world);
 }
 
-static void initiators_that_compete_for_room_all_succeed_with_no_time_passing(UNUSED void **state)
+static void run_schedule(uint64_t seed, bool troubled, int outcomes[static JOB_STATE_COUNT + 1])
 {
-    for (uint64_t seed = 1; seed <= 80; seed++) {
-        AUTO(world_release) struct world world;
-        int contenders = seed % 4 ? 2 : 3; /* head to head, or in a ring */
+    AUTO(world_release) struct world world;
+    struct sim_node *authorities[MAX_JOBS];
 
-        world_init(&world, seed, false);
-        for (int at = 0; at < contenders; at++)
-            submit(&world, at, (at + 1) % contenders, at);
-        run(&world);
-        for (int at = 0; at < contenders; at++)
-            require(&world, outcome(&world, at, at) == JOB_SUCCEEDED);
+    world_init(&world, seed, troubled);
+
+    size_t count = troubled ? 1 + pick(&world, 2) : MAX_JOBS;
+    for (size_t i = 0; i < count; i++)
+        authorities[i] = submit(&world, job_ids[i]);
+    if (troubled)
+        run_in_trouble(&world);
+    else
+        run_with_short_outages(&world);
+    run_to_the_end(&world);
+    for (size_t i = 0; i < count; i++) {
+        enum job_state state = check_agreement(&world, job_ids[i], authorities[i]);
+
+        require(&world, troubled || state == JOB_SUCCEEDED);
+        outcomes[state]++;
     }
 }
 
-static void whatever_goes_wrong_all_parties_agree_and_nothing_stays_live(UNUSED void **state)
+static void competing_jobs_all_succeed_through_short_outages_with_no_timeout(UNUSED void **state)
 {
+    uint64_t first = setting("SOTTO_FIRST_SEED", 1);
     int outcomes[JOB_STATE_COUNT + 1] = { 0 };
 
-    for (uint64_t seed = 1; seed <= 160; seed++) {
-        AUTO(world_release) struct world world;
-        int initiators[MAX_JOBS];
+    for (uint64_t seed = first; seed < first + setting("SOTTO_SCHEDULES", DEFAULT_SCHEDULES) / 5;
+         seed++)
+        run_schedule(seed, false, outcomes);
+}
 
-        world_init(&world, seed, true);
+static void whatever_goes_wrong_all_parties_agree_and_nothing_is_left(UNUSED void **state)
+{
+    uint64_t first = setting("SOTTO_FIRST_SEED", 1),
+             count = setting("SOTTO_SCHEDULES", DEFAULT_SCHEDULES);
+    int outcomes[JOB_STATE_COUNT + 1] = { 0 };
 
-        int count = 1 + (int)pick(&world, MAX_JOBS);
-        for (int i = 0; i < count; i++) {
-            initiators[i] = (int)pick(&world, NODES);
-
-            int partner = (initiators[i] + 1 + (int)pick(&world, NODES - 1)) % NODES;
-            submit(&world, initiators[i], partner, (int)pick(&world, NODES));
-        }
-        run(&world);
-        for (int i = 0; i < count; i++)
-            outcomes[outcome(&world, i, initiators[i])]++;
+    for (uint64_t seed = first; seed < first + count - count / 5; seed++)
+        run_schedule(seed, true, outcomes);
+    for (enum job_state end = JOB_FAILED; end <= JOB_STATE_COUNT; end++) {
+        print_message("%s: %d\n", end < JOB_STATE_COUNT ? job_state_name(end) : "deleted",
+                      outcomes[end]);
+        assert_true(outcomes[end] > 0 || count < DEFAULT_SCHEDULES);
     }
-    for (enum job_state end = JOB_SUCCEEDED; end < JOB_STATE_COUNT; end++)
-        assert_true(outcomes[end] > 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(initiators_that_compete_for_room_all_succeed_with_no_time_passing),
-        cmocka_unit_test(whatever_goes_wrong_all_parties_agree_and_nothing_stays_live),
+        cmocka_unit_test(competing_jobs_all_succeed_through_short_outages_with_no_timeout),
+        cmocka_unit_test(whatever_goes_wrong_all_parties_agree_and_nothing_is_left),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
