@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 from . import interrupt, machine, report
-from .model import BenchError, Programs
+from .model import BenchError, Programs, Sizes
 from .pairs import measure
 from .rows import ROWS
+from .rows.stored import PAGE_JOBS
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -17,13 +18,20 @@ def parse_arguments() -> argparse.Namespace:
         prog="scripts/bench", description="Measure Sotto beside its peers, in interleaved pairs."
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)} (all)")
-    parser.add_argument("--pairs", type=int, default=9, metavar="N", help="pairs in a row (9)")
+    for option, default, meaning in (
+        ("--pairs", None, "pairs in a row (9; 3 in burst and lites)"),
+        ("--jobs", Sizes.jobs, "jobs in burst and lites (%(default)s)"),
+        ("--stored", Sizes.stored, "finished jobs in stored (%(default)s)"),
+        ("--lites", Sizes.lites, "lites in lites (%(default)s)"),
+    ):
+        parser.add_argument(option, type=int, default=default, metavar="N", help=meaning)
     arguments = parser.parse_intermixed_args()
     for name in arguments.rows:
         if name not in ROWS:
             parser.error(f"no row is called {name}; the rows are {', '.join(ROWS)}")
-    if arguments.pairs < 1:
-        parser.error("--pairs must be at least 1")
+    for name, least in (("pairs", 1), ("jobs", 1), ("stored", PAGE_JOBS), ("lites", 2)):
+        if (value := getattr(arguments, name)) is not None and value < least:
+            parser.error(f"--{name} must be at least {least}")
     return arguments
 
 
@@ -39,13 +47,13 @@ def find_on_path(name: str) -> Path | None:
     return Path(found).resolve() if found else None
 
 
-def run_rows(names: list[str], pairs: int, programs: Programs) -> bool:
+def run_rows(names: list[str], pairs: int | None, programs: Programs, sizes: Sizes) -> bool:
     """Whether all could be measured. A row that fails does not stop the others."""
     all_measured = True
     for name in names:
-        row = ROWS[name](programs)
+        row = ROWS[name](programs, sizes)
         try:
-            report.print_row(name, row, measure(name, row, pairs))
+            report.print_row(name, row, measure(name, row, pairs or row.pairs))
         except (BenchError, OSError) as error:
             print(f"\n{name} failed: {error}", file=sys.stderr)
             all_measured = False
@@ -62,7 +70,8 @@ def main() -> int:
     except (BenchError, OSError) as error:
         print(error, file=sys.stderr)
         return 1
-    return 0 if run_rows(arguments.rows or list(ROWS), arguments.pairs, programs) else 1
+    sizes = Sizes(arguments.jobs, arguments.stored, arguments.lites)
+    return 0 if run_rows(arguments.rows or list(ROWS), arguments.pairs, programs, sizes) else 1
 
 
 if __name__ == "__main__":

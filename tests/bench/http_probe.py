@@ -15,6 +15,11 @@ def get(port: int, path: str) -> bytes | None:
     return _exchange(socket.AF_INET, ("127.0.0.1", port), f"GET {path} HTTP/1.0\r\n\r\n")
 
 
+def put(port: int, path: str, body: str) -> bytes | None:
+    request = f"PUT {path} HTTP/1.0\r\nContent-Length: {len(body.encode())}\r\n\r\n{body}"
+    return _exchange(socket.AF_INET, ("127.0.0.1", port), request)
+
+
 def post(unix_socket: Path, path: str, token: str, body: str) -> bytes | None:
     request = (
         f"POST {path} HTTP/1.0\r\nToken: {token}\r\nContent-Type: application/json\r\n"

@@ -17,6 +17,15 @@ class Programs:
 
 
 @dataclass(frozen=True)
+class Sizes:
+    """The targets are meant for these defaults."""
+
+    jobs: int = 200
+    stored: int = 100_000
+    lites: int = 100
+
+
+@dataclass(frozen=True)
 class Figure:
     name: str
     unit: str
@@ -39,9 +48,11 @@ Sampler = Callable[[Path], Sample]
 class Row:
     title: str
     ours: Sampler
-    peer_name: str
-    # None if the peer is not installed.
-    peer: Sampler | None
+    # None if the row has no peer.
+    peer_name: str | None = None
+    # None also if the peer is not installed.
+    peer: Sampler | None = None
+    pairs: int = 9
 
 
 @dataclass(frozen=True)

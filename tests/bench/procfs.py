@@ -45,6 +45,12 @@ def context_switches(pids: list[int]) -> dict[int, int]:
     }
 
 
+def mounts_below(folder: Path) -> list[Path]:
+    lines = (_PROC / "self/mounts").read_text().splitlines()
+    points = (Path(line.split()[1].replace(r"\040", " ")) for line in lines)
+    return [point for point in points if folder.resolve() in point.parents]
+
+
 def _statuses(folder: Path) -> Iterator[tuple[int, dict[str, str]]]:
     for entry in folder.iterdir():
         if entry.name.isdigit():

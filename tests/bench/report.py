@@ -10,13 +10,15 @@ def print_row(name: str, row: Row, results: Results) -> None:
     doubts = sorted({sample.doubt for sample in results.ours + results.peer if sample.doubt})
     table = [["", "Sotto (min-max)", f"{row.peer_name} (min-max)", "ratio", "target", ""]]
     table += [_cells(figure, results, trusted=not doubts) for figure in results.ours[0].values]
+    if not row.peer_name:
+        table = [cells[:2] for cells in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
 
     print(f"\n{name}: {row.title}; median of {len(results.ours)}")
     for cells in table:
         padded = (cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
         print(f"  {'   '.join(padded)}".rstrip())
-    if not row.peer:
+    if row.peer_name and not row.peer:
         print(f"  {row.peer_name} is not installed, so Sotto's figures stand alone.")
     for doubt in doubts:
         print(f"  Not judged: {doubt}.")

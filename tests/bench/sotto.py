@@ -1,17 +1,20 @@
 """Runs a Sotto node with its defaults."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from . import http_probe
+from .model import BenchError
 from .process import Process, output_of, running
 
 _PEER_PORT = 1080
 _PROBE_PORT = 8090
+_METRICS_PORT = 9091
 
 
 @dataclass(frozen=True)
@@ -26,32 +29,63 @@ class Node:
         return output_of([self.executable, *arguments, "--root", self.root])
 
     def pair_with(self, guest: "Node") -> None:
-        address = f"127.0.0.1:{_PEER_PORT + self.port_offset}"
+        address = peer_address(self.port_offset)
         invitation = self.cli("peer", "invite", guest.domain, "--address", address)
         guest.cli("peer", "join", invitation.strip())
 
+    def call(self, path: str, **params: object) -> Any:
+        """The data of a successful answer from the API, on the node's Unix socket."""
+        answer = self._post(path, json.dumps(params))
+        if answer is None:
+            raise BenchError(f"{self.domain} did not answer {path}")
+        envelope = json.loads(answer)
+        if envelope["status"]["code"] != 0:
+            raise BenchError(f"{self.domain} refused {path}: {envelope['status']['message']}")
+        return envelope.get("data")
+
+    def await_link(self, peer: str) -> None:
+        def is_up() -> bool:
+            peers = self.call("/sotto/v1/peer/list")["items"]
+            return any(item["domain"] == peer and item["state"] == "up" for item in peers)
+
+        self.process.wait_until(f"the link to {peer}", is_up)
+
+    def has_no_open_job(self) -> bool:
+        metrics = http_probe.get(_METRICS_PORT + self.port_offset, "/metrics") or b""
+        return b"sotto_jobs_open 0" in metrics.splitlines()
+
     def ready_controllers(self) -> int | None:
         """The pid of the controllers child, if the node is ready."""
-        answer = http_probe.post(
-            self.root / "var/run/api.sock", "/sotto/v1/status", self._token, "{}"
-        )
+        answer = self._post("/sotto/v1/status", "{}")
         if answer is None:
             return None
         status = json.loads(answer)["data"]
         return int(status["controllers"]["pid"]) if status["ready"] else None
+
+    def _post(self, path: str, body: str) -> bytes | None:
+        return http_probe.post(self.root / "var/run/api.sock", path, self._token, body)
 
     @cached_property
     def _token(self) -> str:
         return (self.root / "var/certs/token").read_text().strip()
 
 
+def peer_address(port_offset: int) -> str:
+    return f"127.0.0.1:{_PEER_PORT + port_offset}"
+
+
 @contextmanager
 def ready_node(
-    executable: Path, folder: Path, domain: str = "alice", port_offset: int = 0
+    executable: Path,
+    folder: Path,
+    domain: str = "alice",
+    port_offset: int = 0,
+    mode: str = "autonomy",
+    flags: Sequence[str | Path] = (),
 ) -> Iterator[Node]:
-    """Starts a node on a fresh root, and enters the block as soon as /readyz answers 200."""
+    """Starts a node in FOLDER/DOMAIN, and enters the block as soon as /readyz answers 200."""
     root = folder / domain
-    settings = ["--mode", "autonomy", "--domain", domain, "--port-offset", str(port_offset)]
+    settings = ["--mode", mode, "--domain", domain, "--port-offset", str(port_offset), *flags]
     with running([executable, "start", "--root", root, *settings]) as process:
         process.wait_until(
             "/readyz", lambda: http_probe.get(_PROBE_PORT + port_offset, "/readyz") is not None

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 
-from ..model import Programs, Row
-from . import memory, psi, restart, start
+from ..model import Programs, Row, Sizes
+from . import burst, job, lites, memory, psi, restart, start, stored
 
-ROWS: dict[str, Callable[[Programs], Row]] = {
+ROWS: dict[str, Callable[[Programs, Sizes], Row]] = {
     "start": start.row,
     "memory": memory.row,
     "restart": restart.row,
     "psi": psi.row,
+    "job": job.row,
+    "burst": burst.row,
+    "stored": stored.row,
+    "lites": lites.row,
 }

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from .. import procfs
-from ..model import BenchError, Figure, Programs, Row, Sample
+from ..model import BenchError, Figure, Programs, Row, Sample, Sizes
 from ..nomad import ready_agent
 from ..process import Process
 from ..sotto import ready_node
@@ -19,7 +19,7 @@ _CPU = Figure("CPU time", "ms/s")
 _WAKE_UPS = Figure("wake-ups", "/s")
 
 
-def row(programs: Programs) -> Row:
+def row(programs: Programs, _sizes: Sizes) -> Row:
     return Row(
         title="an idle node",
         ours=partial(_sotto, programs.sotto),

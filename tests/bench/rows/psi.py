@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from .. import x25519_rate
-from ..model import BenchError, Figure, Programs, Row, Sample
+from ..model import BenchError, Figure, Programs, Row, Sample, Sizes
 from ..process import running
 from ..sotto import ready_node
 
@@ -26,7 +26,7 @@ _TIME = Figure("time", "s", target="1.2")
 Table = list[list[str]]
 
 
-def row(programs: Programs) -> Row:
+def row(programs: Programs, _sizes: Sizes) -> Row:
     return Row(
         title=f"{_ROWS:,} x {_ROWS:,} rows through two nodes",
         ours=partial(_sotto, programs.sotto),

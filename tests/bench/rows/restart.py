@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ..model import Figure, Programs, Row, Sample
+from ..model import Figure, Programs, Row, Sample, Sizes
 from ..process import Process
 from ..sotto import ready_node
 from ..supervisord import supervisor
@@ -19,7 +19,7 @@ _CHILD_AGE_S = 2.5
 _TIME = Figure("time", "ms", target="1/10")
 
 
-def row(programs: Programs) -> Row:
+def row(programs: Programs, _sizes: Sizes) -> Row:
     return Row(
         title="kill -9 to a new, ready child",
         ours=partial(_sotto, programs.sotto),

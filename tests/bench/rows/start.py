@@ -4,7 +4,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from ..model import Figure, Programs, Row, Sample
+from ..model import Figure, Programs, Row, Sample, Sizes
 from ..nomad import ready_agent
 from ..process import Process
 from ..sotto import ready_node
@@ -12,7 +12,7 @@ from ..sotto import ready_node
 _TIME = Figure("time", "ms", target="1/20")
 
 
-def row(programs: Programs) -> Row:
+def row(programs: Programs, _sizes: Sizes) -> Row:
     return Row(
         title="first start to ready",
         ours=partial(_sotto, programs.sotto),
