@@ -52,7 +52,9 @@ static void brief_machine(struct round *round, const json_t *job, const char *ma
         return;
     }
 
-    json_t *message = job_to_message(job, MESSAGE_BRIEF, json_get_int(brief, "sequence"));
+    json_t *message = job_to_message(job, MESSAGE_BRIEF, json_get_int(brief, "sequence"),
+                                     attempt_of(job_part(round->live, KIND_STATUS, job, machine)) !=
+                                         attempt_of(job));
     json_copy_fields(message, brief, (const char *[]){ "replicas", "text", NULL });
     json_object_set_new(message, "vouched",
                         json_boolean(!job_source(job) || !round->config->approve_workloads));

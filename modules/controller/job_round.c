@@ -41,7 +41,11 @@ static void announce(struct round *round, const json_t *job)
     json_t *domains;
 
     json_object_foreach(addressees, contact, domains) {
-        json_t *message = job_to_message(job, MESSAGE_JOB, json_get_int(job, "sequence"));
+        json_t *report =
+            job_part(round->live, KIND_REPORT, job, json_string_value(json_array_get(domains, 0)));
+        json_t *message = job_to_message(job, MESSAGE_JOB, json_get_int(job, "sequence"),
+                                         attempt_of(report) != attempt_of(job) ||
+                                             consent_of(report) == CONSENT_UNABLE);
 
         json_object_set(message, "to", domains);
         txn_post(&round->txn, round->live, contact, message);

@@ -125,7 +125,7 @@ struct role_tally {
     enum cause cause; /* the most telling among those that failed */
 };
 
-static void tally_add(struct map *roles, const json_t *assignment)
+static void tally_add(struct round *round, struct map *roles, const json_t *assignment)
 {
     const char *alias = json_get_text(assignment, "alias");
     struct part_id key = part_id(alias, json_get_text_or(assignment, "role", ""));
@@ -137,7 +137,7 @@ static void tally_add(struct map *roles, const json_t *assignment)
         map_put(roles, key.text, tally);
     }
     tally->required += json_get_bool(assignment, "required");
-    tally->in_state[work_state_of(assignment)]++;
+    tally->in_state[assignment_news(round, assignment)]++;
     if (cause_of(assignment) != CAUSE_NONE &&
         (tally->cause == CAUSE_NONE || tally->cause == CAUSE_STOPPED))
         tally->cause = cause_of(assignment);
@@ -151,7 +151,7 @@ static enum work_state role_state(const struct role_tally *tally)
     for (int state = WORK_SUCCEEDED; state >= WORK_ASKED; state--) {
         reached += tally->in_state[state];
         if (reached >= tally->required)
-            return state == WORK_STARTING ? WORK_RUNNING : (enum work_state)state;
+            return state == WORK_STARTING ? WORK_RESERVED : (enum work_state)state;
     }
     return WORK_FAILED;
 }
@@ -170,7 +170,7 @@ static void add_role(json_t *tasks, const struct role_tally *tally)
 }
 
 /* NULL while an engine of an earlier attempt is still there: two attempts never overlap. */
-static json_t *report_tasks(const struct round *round, const json_t *job, const char *domain)
+static json_t *report_tasks(struct round *round, const json_t *job, const char *domain)
 {
     AUTO(json_release) json_t *tasks = json_object();
     struct map roles = { 0 };
@@ -180,7 +180,7 @@ static json_t *report_tasks(const struct round *round, const json_t *job, const 
         if (!text_equal(json_get_text(assignment->body, "domain"), domain))
             continue;
         if (attempt_of(assignment->body) == attempt_of(job))
-            tally_add(&roles, assignment->body);
+            tally_add(round, &roles, assignment->body);
         else
             lingers |= !work_has_ended(work_state_of(assignment->body));
     }
@@ -199,7 +199,7 @@ static json_t *report_tasks(const struct round *round, const json_t *job, const 
     return lingers ? NULL : MOVE(tasks);
 }
 
-json_t *reports_of_our_own(const struct round *round, const json_t *job)
+json_t *reports_of_our_own(struct round *round, const json_t *job)
 {
     json_t *reports = json_object();
 

@@ -11,4 +11,4 @@
 bool reports_check_room(struct round *round, const json_t *job);
 
 /* From speaker to report, for those parties and for whoever else has given an order here. */
-json_t *reports_of_our_own(const struct round *round, const json_t *job);
+json_t *reports_of_our_own(struct round *round, const json_t *job);

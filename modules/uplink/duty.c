@@ -63,12 +63,12 @@ static void keep_assignments(struct round *round, const json_t *job)
         accept_replica(round, job, wanted, halted);
 }
 
-static json_t *describe_replicas(const struct round *round, const json_t *job)
+static json_t *describe_replicas(struct round *round, const json_t *job)
 {
     json_t *replicas = json_object();
 
     DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job)))
-        if (work_state_of(assignment->body) != WORK_STARTING)
+        if (assignment_news(round, assignment->body) != WORK_STARTING)
             json_object_set_new(replicas, assignment_name(assignment->body).text,
                                 json_pack("{ss ss*}", "state",
                                           json_get_text(assignment->body, "state"), "cause",

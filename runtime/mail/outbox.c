@@ -9,8 +9,11 @@
 #define LOG_MODULE (delivery->outbox->rules->module)
 #define RETRY_FIRST_MS 10
 #define RETRY_MAX_MS 2000
+/* Most entries are replaced by a newer message within this time, and need no commit of their own.
+ */
+#define CLEARING_DELAY_MS 100
 
-/* One outbox entry that is being sent or deleted, or is waiting to be tried again. */
+/* One outbox entry that is being sent or refused, or is waiting to be tried again. */
 struct delivery {
     struct outbox *outbox;
     json_t *record; /* as it was when this try began */
@@ -26,6 +29,9 @@ struct outbox {
     struct link_watch links;
     struct soon scan;
     struct map deliveries; /* by the entry's id */
+    json_t *delivered;     /* from an entry's id to the revision that needs sending no more */
+    struct timer clearing_delay;
+    struct call clearing;
     bool scanned, store_fails;
 };
 
@@ -53,32 +59,75 @@ static void end_delivery(struct delivery *delivery, const struct error *err)
         delivery_free(delivery);
 }
 
-static void on_deleted(void *arg, UNUSED json_t *result, const struct error *err)
+static void note_commit(struct outbox *outbox, const struct error *err)
+{
+    bool fails = err && err->code != ERROR_CONFLICT;
+
+    if (outbox->store_fails != fails)
+        node_recheck(outbox->node);
+    outbox->store_fails = fails;
+}
+
+static bool is_delivered(const struct outbox *outbox, const struct doc *entry)
+{
+    return json_get_int(outbox->delivered, entry->id) == entry->revision;
+}
+
+static void on_cleared(void *arg, UNUSED json_t *result, const struct error *err)
+{
+    struct outbox *outbox = arg;
+
+    note_commit(outbox, err);
+    if (json_object_size(outbox->delivered) > 0)
+        timer_start(&outbox->clearing_delay,
+                    outbox->store_fails ? RETRY_MAX_MS : CLEARING_DELAY_MS);
+}
+
+/* After a crash, what has not been cleared is sent once more, which does no harm. */
+static void clear_delivered(void *arg)
+{
+    struct outbox *outbox = arg;
+    struct node *node = outbox->node;
+    json_t *still_there = json_object();
+    struct txn txn = { 0 };
+
+    DOCS_FOREACH(entry, docs_of_kind(store_live(node->store), KIND_OUTBOX)) {
+        if (is_delivered(outbox, entry)) {
+            txn_delete_if_unchanged(&txn, entry);
+            json_set_int(still_there, entry->id, entry->revision);
+        }
+    }
+    json_decref(outbox->delivered);
+    outbox->delivered = still_there;
+    store_commit(node->store, &txn, call_begin(&outbox->clearing, node->loop, on_cleared, outbox));
+}
+
+static void on_refusal_stored(void *arg, UNUSED json_t *result, const struct error *err)
 {
     struct delivery *delivery = arg;
 
-    delivery->outbox->store_fails = err && err->code != ERROR_CONFLICT;
-    node_recheck(delivery->outbox->node);
+    note_commit(delivery->outbox, err);
     end_delivery(delivery, err);
 }
 
 static void settle(struct delivery *delivery, enum cause refusal)
 {
-    struct node *node = delivery->outbox->node;
+    struct outbox *outbox = delivery->outbox;
+    struct node *node = outbox->node;
     struct doc entry = doc_of(delivery->record);
-    const struct doc *current = docs_get(store_live(node->store), KIND_OUTBOX, entry.id);
     AUTO(round_release) struct round round = node_round(node, peer_of(&entry), NULL);
 
-    if (!current || current->revision != entry.revision) {
-        end_delivery(delivery, NULL);
+    if (refusal != CAUSE_NONE) {
+        txn_delete(&round.txn, &entry);
+        outbox->rules->on_refusal(&round, json_object_get(entry.body, "message"), refusal);
+        store_commit(node->store, &round.txn,
+                     call_begin(&delivery->call, node->loop, on_refusal_stored, delivery));
         return;
     }
-    txn_delete(&round.txn, &entry);
-    if (refusal != CAUSE_NONE)
-        delivery->outbox->rules->on_refusal(&round, json_object_get(entry.body, "message"),
-                                            refusal);
-    store_commit(node->store, &round.txn,
-                 call_begin(&delivery->call, node->loop, on_deleted, delivery));
+    json_set_int(outbox->delivered, entry.id, entry.revision);
+    if (!timer_is_running(&outbox->clearing_delay) && !call_is_pending(&outbox->clearing))
+        timer_start(&outbox->clearing_delay, CLEARING_DELAY_MS);
+    end_delivery(delivery, NULL);
 }
 
 static void on_answer(void *arg, json_t *answer, const struct error *err)
@@ -144,7 +193,7 @@ static void on_scan(void *arg)
         const char *peer = peer_of(entry);
 
         if (json_get_int(in_flight, peer) >= DELIVERIES_IN_FLIGHT_MAX ||
-            map_get(&outbox->deliveries, entry->id) ||
+            is_delivered(outbox, entry) || map_get(&outbox->deliveries, entry->id) ||
             (!peers_is_briefed(node->peers, peer) && !is_addressee_gone(node, entry)))
             continue;
 
@@ -185,6 +234,8 @@ struct outbox *outbox_new(struct node *node, const struct mail_rules *rules)
 
     outbox->node = node;
     outbox->rules = rules;
+    outbox->delivered = json_object();
+    timer_init(&outbox->clearing_delay, node->loop, clear_delivered, outbox);
     soon_init(&outbox->scan, node->loop, on_scan, outbox);
     soon_schedule(&outbox->scan);
     store_watch_start(&outbox->changes, node->store, on_change, outbox);
@@ -199,6 +250,9 @@ void outbox_free(void *arg)
     store_watch_stop(&outbox->changes);
     link_watch_stop(&outbox->links);
     soon_stop(&outbox->scan);
+    timer_stop(&outbox->clearing_delay);
+    call_cancel(&outbox->clearing);
+    json_decref(outbox->delivered);
     MAP_FOREACH(each, &outbox->deliveries)
         delivery_free(each->value);
     map_release(&outbox->deliveries);

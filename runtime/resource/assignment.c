@@ -39,6 +39,16 @@ json_t *assignment_failed(const json_t *assignment, enum cause cause, const char
     return failed;
 }
 
+enum work_state assignment_news(struct round *round, const json_t *assignment)
+{
+    enum work_state state = work_state_of(assignment);
+
+    if (state == WORK_RUNNING &&
+        !round_is_past(round, json_get_int(assignment, "since_ms") + RUNNING_NEWS_DELAY_MS))
+        return WORK_STARTING;
+    return state;
+}
+
 void assignment_stop(struct round *round, const struct doc *assignment, enum cause cause)
 {
     enum work_state state = work_state_of(assignment->body);

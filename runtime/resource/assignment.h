@@ -7,6 +7,8 @@
 #include "runtime/resource/job.h"
 #include "runtime/store/round.h"
 
+#define RUNNING_NEWS_DELAY_MS 250
+
 /* "ATTEMPT/ALIAS/DOMAIN/ROLE/INDEX", which follows "JOB/" in the document's id. */
 struct part_id assignment_name(const json_t *assignment);
 bool assignment_is_of(const json_t *assignment, const char *alias, const char *domain);
@@ -17,6 +19,11 @@ json_t *assignment_moved(const json_t *assignment, enum work_state state, int64_
 json_t *assignment_failed(const json_t *assignment, enum cause cause, const char *text,
                           int64_t now_ms);
 
+/*
+ * Its state, as other nodes are told. They hear that it runs only once it has for a moment, so a
+ * short engine costs one message and not two; until then this gives WORK_STARTING.
+ */
+enum work_state assignment_news(struct round *round, const json_t *assignment);
 /* Fails an assignment that has not started, or asks its agent to end it. */
 void assignment_stop(struct round *round, const struct doc *assignment, enum cause cause);
 /* Whether it has ended in an earlier attempt, and its task is to run again. */

@@ -118,7 +118,8 @@ static enum cause read_new(const struct round *round, const json_t *message, jso
 {
     json_t *spec;
 
-    if (docs_get(round->found, KIND_TOMBSTONE, tombstone_for(round, message).text))
+    if (!job_spec_of(message) ||
+        docs_get(round->found, KIND_TOMBSTONE, tombstone_for(round, message).text))
         return refuse(why, CAUSE_DELETED, "the job has been deleted here");
     if (job_spec_parse(job_spec_of(message), &spec, why) < 0)
         return CAUSE_INVALID_JOB;

@@ -36,14 +36,16 @@ static json_t *envelope(const char *type, const json_t *job)
     return json_pack("{ss ss ss}", "type", type, "job", job_id(job), "uid", job_uid(job));
 }
 
-json_t *job_to_message(const json_t *job, const char *type, int64_t sequence)
+json_t *job_to_message(const json_t *job, const char *type, int64_t sequence, bool with_spec)
 {
     json_t *message = envelope(type, job), *tasks = json_object();
 
     json_set_int(message, "sequence", sequence);
-    json_copy_fields(message, job,
-                     (const char *[]){ "spec", "attempt", "state", "failure", "heeded", "deleted",
-                                       "waits", NULL });
+    if (with_spec)
+        json_object_set(message, "spec", job_spec_of(job));
+    json_copy_fields(
+        message, job,
+        (const char *[]){ "attempt", "state", "failure", "heeded", "deleted", "waits", NULL });
     JSON_FOREACH(task, job_tasks(job)) {
         const char *alias = json_get_text(task, "alias");
         json_t *status = json_object();

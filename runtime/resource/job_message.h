@@ -23,8 +23,9 @@ bool message_names_job(const json_t *message);
 /* Whether a report or a status is later than the one that we have, which may be NULL. */
 bool message_is_news(const json_t *message, const json_t *before);
 
-/* The job's spec and state, as a message of that type and sequence. */
-json_t *job_to_message(const json_t *job, const char *type, int64_t sequence);
+/* The job's state, as a message of that type and sequence. One who may lack it needs its spec too.
+ */
+json_t *job_to_message(const json_t *job, const char *type, int64_t sequence, bool with_spec);
 /* Moves our copy of a job, a job_copy, to the state that its source sent. A final state stays. */
 int job_from_message(const json_t *message, json_t *job, int64_t now_ms, struct error *err);
 

@@ -29,6 +29,10 @@ enum statement {
     DELETE,
     DISCARD,
     TICK,
+    BEGIN,
+    SAVEPOINT,
+    RELEASE,
+    COMMIT,
     STATEMENT_COUNT
 };
 
@@ -49,6 +53,10 @@ static const char *const statement_texts[STATEMENT_COUNT] = {
     [DELETE] = "DELETE FROM documents WHERE kind = :kind AND id = :id",
     [DISCARD] = "DELETE FROM documents WHERE kind = :kind AND id = :id AND live = 0",
     [TICK] = "UPDATE clock SET revision = :revision",
+    [BEGIN] = "BEGIN IMMEDIATE",
+    [SAVEPOINT] = "SAVEPOINT txn",
+    [RELEASE] = "RELEASE txn",
+    [COMMIT] = "COMMIT",
 };
 
 struct database {
@@ -256,7 +264,10 @@ int database_query(struct database *database, const json_t *steps, json_t **out,
     return 0;
 }
 
-/* Checks a step's condition, and gives `record` the position and parent that the document has. */
+/*
+ * Checks a step's condition, and gives `record` the position and parent that the document has.
+ * Returns 1 if the step is to be left out.
+ */
 static int check_step(struct database *database, const json_t *step, json_t *record,
                       struct error *err)
 {
@@ -274,7 +285,7 @@ static int check_step(struct database *database, const json_t *step, json_t *rec
     if (json_object_get(step, "expect") && json_get_int(step, "expect") != revision)
         return error_set(err, ERROR_CONFLICT, "%s %s %s", doc_of(record).kind, doc_of(record).id,
                          json_get_int(step, "expect") ? "was changed meanwhile" : "already exists");
-    return 0;
+    return json_object_get(step, "only") && json_get_int(step, "only") != revision;
 }
 
 static int write_step(struct database *database, const json_t *step, json_t *records,
@@ -288,9 +299,10 @@ static int write_step(struct database *database, const json_t *step, json_t *rec
                   json_get_text_or(step, "id", ""), "parent", json_get_text_or(step, "parent", ""),
                   "revision", (json_int_t)database->revision);
 
-    if (check_step(database, step, record, err) < 0)
+    int checked = check_step(database, step, record, err);
+    if (checked < 0)
         return -1;
-    if (text_equal(action, "require"))
+    if (checked > 0 || text_equal(action, "require"))
         return 0;
     if (!put && !discard && !text_equal(action, "delete"))
         return error_set(err, ERROR_INVALID, "a transaction has an unknown step");
@@ -311,7 +323,7 @@ static int write_step(struct database *database, const json_t *step, json_t *rec
 int database_begin(struct database *database, struct error *err)
 {
     keep_log_on_close(database, false);
-    return execute(database, "BEGIN IMMEDIATE", err);
+    return run(database, BEGIN, NULL, err);
 }
 
 /* SQLite answers some errors, such as a full disk, by rolling back the whole group itself. */
@@ -326,7 +338,7 @@ int database_write(struct database *database, const json_t *steps, json_t **out,
 {
     AUTO(json_release) json_t *records = json_array();
 
-    if (check_group(database, err) < 0 || execute(database, "SAVEPOINT txn", err) < 0)
+    if (check_group(database, err) < 0 || run(database, SAVEPOINT, NULL, err) < 0)
         return -1;
     database->revision++;
     JSON_FOREACH(step, steps) {
@@ -338,7 +350,7 @@ int database_write(struct database *database, const json_t *steps, json_t **out,
             return -1;
         }
     }
-    if (execute(database, "RELEASE txn", err) < 0) {
+    if (run(database, RELEASE, NULL, err) < 0) {
         sqlite3_exec(database->sqlite, "ROLLBACK", NULL, NULL, NULL);
         return -1;
     }
@@ -352,7 +364,7 @@ int database_end(struct database *database, struct error *err)
     json_t *values = json_pack("{sI}", "revision", (json_int_t)database->revision);
 
     if (check_group(database, err) < 0 || run(database, TICK, values, err) < 0 ||
-        execute(database, "COMMIT", err) < 0) {
+        run(database, COMMIT, NULL, err) < 0) {
         sqlite3_exec(database->sqlite, "ROLLBACK", NULL, NULL, NULL);
         return -1;
     }

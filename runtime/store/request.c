@@ -73,6 +73,11 @@ void txn_delete(struct txn *txn, const struct doc *doc)
     json_set_int(add_step(&txn->steps, "delete", doc->kind, doc->id), "expect", doc->revision);
 }
 
+void txn_delete_if_unchanged(struct txn *txn, const struct doc *doc)
+{
+    json_set_int(add_step(&txn->steps, "delete", doc->kind, doc->id), "only", doc->revision);
+}
+
 void txn_discard(struct txn *txn, const char *kind, const char *id)
 {
     add_step(&txn->steps, "discard", kind, id);

@@ -35,6 +35,8 @@ void txn_archive(struct txn *txn, const struct doc *doc);
 /* Makes a document live, if it is not, and gives it a new revision. */
 void txn_revive(struct txn *txn, const struct doc *doc);
 void txn_delete(struct txn *txn, const struct doc *doc);
+/* Where txn_delete would conflict, this leaves the document, and the rest goes ahead. */
+void txn_delete_if_unchanged(struct txn *txn, const struct doc *doc);
 /* Deletes an archived document, whatever it holds. A live or missing one is left as it is. */
 void txn_discard(struct txn *txn, const char *kind, const char *id);
 /* Writes nothing: the document must be as `seen` has it, or absent if `seen` lacks it. */
