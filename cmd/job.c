@@ -11,7 +11,7 @@
 
 struct request {
     const char *verb, *path;
-    const char *state; /* that it leads to; NULL if it may be any */
+    const char *state; /* that it leads to; NULL for a restart and for a removal */
     bool removes;
 };
 
@@ -82,18 +82,34 @@ static int ask(const struct args *args, const struct request *request, int64_t d
     return 0;
 }
 
+static void tell_restart(const json_t *view, const char *outcome)
+{
+    const char *id = json_get_text(view, "job_id");
+
+    if (job_has_ended(view))
+        print_line(stdout, "Restarted job %s, and attempt %d has ended already: %s.", id,
+                   (int)attempt_of(view), outcome);
+    else
+        print_line(stdout, "Restarted job %s as attempt %d; `sotto job watch %s` follows it.", id,
+                   (int)attempt_of(view), id);
+}
+
 static int ask_and_tell(const struct args *args, const struct request *request, struct error *err)
 {
     const char *id = args_operand(args, 0);
+    bool restarts = !request->state && !request->removes;
+    AUTO(json_release) json_t *before = NULL;
     AUTO(json_release) json_t *view = NULL;
     AUTO(buf_release) struct buf outcome = { 0 };
     int64_t deadline_ms;
 
     if (follow_deadline(args, CONFIRMATION_WAIT_MS, &deadline_ms, err) < 0 ||
+        name_check("job id", id, err) < 0 || job_poll(args->client, id, 0, &before, err) < 0 ||
         ask(args, request, deadline_ms, &view, err) < 0)
         return -1;
 
     const char *state = json_get_text(view, "state");
+    bool had_ended_so = job_has_ended(before) && job_state_of(before) == job_state_of(view);
     job_view_append_outcome(&outcome, view);
     if (!view)
         print_line(stdout, "Removed job %s.", id);
@@ -104,9 +120,11 @@ static int ask_and_tell(const struct args *args, const struct request *request, 
                    request->verb, id, authority_of(view));
     else if (request->removes)
         print_line(stdout, "Asked to remove job %s; it is %s, and not gone yet.", id, state);
-    else if (!request->state || text_equal(state, request->state))
-        print_line(stdout, "Job %s is %s.", id, request->state ? state : buf_text(&outcome));
-    else if (job_has_ended(view))
+    else if (restarts && attempt_of(view) > attempt_of(before))
+        tell_restart(view, buf_text(&outcome));
+    else if (text_equal(state, request->state) && !had_ended_so)
+        print_line(stdout, "Job %s is %s.", id, state);
+    else if (!restarts && job_has_ended(view))
         print_line(stdout, "Job %s had already ended: %s.", id, buf_text(&outcome));
     else
         return error_set(err, ERROR_FAILED, "could not %s job %s: it is %s", request->verb, id,

@@ -79,7 +79,8 @@ static int tell_progress(UNUSED const struct args *args, const json_t *item,
 int job_follow(const struct args *args, const char *id, int64_t deadline_ms, job_teller *tell,
                json_t **out, struct error *err)
 {
-    AUTO(job_news_release) struct job_news news = { .skips_short_waits = !tell };
+    bool is_for_people = !tell || !args_has(args, "json");
+    AUTO(job_news_release) struct job_news news = { .skips_short_waits = is_for_people };
     AUTO(json_release) json_t *view = NULL;
 
     do {

@@ -1,5 +1,7 @@
 #include "cmd/job_news.h"
 
+#include <stdlib.h>
+
 #include "cmd/job_view.h"
 #include "runtime/base/text.h"
 #include "runtime/resource/job.h"
@@ -74,7 +76,8 @@ static json_t *notable_waits(const struct job_news *news, const json_t *view, in
 
     JSON_FOREACH(wait, json_object_get(view, "waits")) {
         AUTO(buf_release) struct buf words = { 0 };
-        bool is_short = now_ms - json_get_int(wait, "since_ms") < WAIT_SHOWN_AFTER_MS;
+        /* The time may be by the initiator's clock, and one that is ahead must hide no wait. */
+        bool is_short = llabs(now_ms - json_get_int(wait, "since_ms")) < WAIT_SHOWN_AFTER_MS;
 
         job_view_append_wait(&words, wait);
         if (!news->skips_short_waits || !is_short || json_object_get(news->waits, buf_text(&words)))

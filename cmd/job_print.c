@@ -4,6 +4,8 @@
 
 #include "cmd/job_view.h"
 #include "cmd/print.h"
+#include "runtime/base/text.h"
+#include "runtime/resource/cause.h"
 
 /* Adds `member` to the group of those that `words` describe. */
 static void group_add(json_t *groups, struct buf *words, json_t *member)
@@ -111,6 +113,19 @@ static void print_replicas(FILE *to, const json_t *replicas)
     }
 }
 
+/* A task that has failed names the member to blame in its first line. */
+static void print_dropped(FILE *to, const json_t *status)
+{
+    const char *blamed = json_get_text(json_object_get(status, "failure"), "party"), *party;
+    json_t *cause;
+
+    json_object_foreach(json_object_get(status, "dropped"), party, cause)
+        if (!text_equal(party, blamed))
+            print_line(to, "  without %s: %s (%s)", party,
+                       cause_describe(cause_parse(json_string_value(cause))),
+                       json_string_value(cause));
+}
+
 static void print_work(FILE *to, const json_t *status)
 {
     json_t *progress = json_object_get(status, "progress"), *value;
@@ -142,5 +157,6 @@ void job_print_task(FILE *to, const json_t *task, const json_t *status)
         print_tables(to, party);
     if (*config)
         print_line(to, "  config: %s", config);
+    print_dropped(to, status);
     print_work(to, status);
 }

@@ -4,6 +4,17 @@
 #include "cmd/job_view.h"
 #include "cmd/print.h"
 #include "runtime/base/text.h"
+#include "runtime/resource/job.h"
+
+static void print_choice(const json_t *view)
+{
+    const char *id = json_get_text(view, "job_id");
+
+    if (consent_of(json_object_get(view, "here")) == CONSENT_AWAITING && !job_has_ended(view) &&
+        !json_get_text(view, "request"))
+        print_line(stdout, "%-12s `sotto job approve %s` or `sotto job reject %s`", "Decide with",
+                   id, id);
+}
 
 static void print_job(const json_t *view)
 {
@@ -31,6 +42,7 @@ static void print_job(const json_t *view)
         job_view_append_timed_wait(&text, wait);
         print_line(stdout, "%-12s It %s", "Waiting", buf_text(&text));
     }
+    print_choice(view);
     JSON_FOREACH(task, json_object_get(json_object_get(view, "spec"), "tasks")) {
         putchar('\n');
         job_print_task(stdout, task, job_view_task(view, json_get_text(task, "alias")));

@@ -3,6 +3,8 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/resource/cause.h"
+#include "runtime/resource/job_spec.h"
+#include "runtime/resource/states.h"
 
 static const struct wording {
     const char *kind;
@@ -68,6 +70,8 @@ void job_view_append_outcome(struct buf *out, const json_t *view)
     json_t *failure = json_object_get(view, "failure");
     json_t *task = job_view_task(view, json_get_text(failure, "task"));
     const char *text = json_get_text(json_object_get(view, "here"), "text");
+    const char *app = json_get_text(
+        job_spec_task(json_object_get(view, "spec"), json_get_text(failure, "task")), "app_image");
 
     if (text_equal(json_get_text(task, "cause"), json_get_text(failure, "cause")))
         text = json_get_text_or(task, "text", text);
@@ -75,14 +79,23 @@ void job_view_append_outcome(struct buf *out, const json_t *view)
                     json_get_text_or(view, "description", json_get_text_or(view, "state", "")));
     if (text)
         buf_printf(out, ": %s", text);
+    else if (app && cause_parse(json_get_text(failure, "cause")) == CAUSE_APP_MISSING)
+        buf_printf(out, "; the task's app is %s", app);
 }
 
 void job_view_append_phase(struct buf *out, const json_t *task)
 {
     json_t *failure = json_object_get(task, "failure");
     const char *cause = json_get_text(failure, "cause");
+    const char *phase = json_get_text_or(task, "phase", "waiting");
 
-    buf_append_text(out, json_get_text_or(task, "phase", "waiting"));
+    /* A skipped task carries another's failure, and one that the job's end halted has none. */
+    if (task_phase_parse(phase) == TASK_SKIPPED && json_get_text(failure, "task")) {
+        buf_printf(out, "skipped, because task %s failed", json_get_text(failure, "task"));
+        return;
+    }
+    buf_append_text(out, task_phase_parse(phase) == TASK_FAILED && !failure ? "halted with the job"
+                                                                            : phase);
     if (json_get_text(failure, "party"))
         buf_printf(out, " at %s", json_get_text(failure, "party"));
     if (cause)

@@ -40,8 +40,7 @@ int route_app_create(struct api_request *request, struct error *err)
     if (app_image_parse(request->params, &body, err) < 0)
         return -1;
     if (docs_get(live, KIND_APP, name))
-        return error_set(err, ERROR_EXISTS, "name: app %s exists already; --replace changes it",
-                         name);
+        return error_set(err, ERROR_EXISTS, "name: app %s exists already", name);
     if (docs_of_kind(live, KIND_APP)->count >= APPS_MAX)
         return error_set(err, ERROR_LIMIT, "this node has %d apps; remove some", APPS_MAX);
     txn_create(&txn, KIND_APP, name, NULL, DOC_LIVE, json_incref(body));

@@ -56,11 +56,22 @@ static void progress_leaves_out_a_wait_until_it_has_lasted(UNUSED void **state)
     walk(&news, steps, ARRAY_SIZE(steps));
 }
 
+static void a_clock_that_is_ahead_hides_no_wait(UNUSED void **state)
+{
+    static const struct step steps[] = {
+        { 0, "Running", "waiting", LINK_WAIT, "['Running', " LINK_NEWS "]" },
+    };
+    AUTO(job_news_release) struct job_news news = { .skips_short_waits = true };
+
+    walk(&news, steps, ARRAY_SIZE(steps));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_change_is_told_once_and_in_order),
         cmocka_unit_test(progress_leaves_out_a_wait_until_it_has_lasted),
+        cmocka_unit_test(a_clock_that_is_ahead_hides_no_wait),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
