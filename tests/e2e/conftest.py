@@ -6,7 +6,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "jobs", "scenario", "wire_peer")
 
 from harness import FREE_PORTS, Node  # noqa: E402
-from jobs import Stage  # noqa: E402
+from jobs import TRUSTING, Stage, add_app, join  # noqa: E402
 from relay import Relay  # noqa: E402
 from scenario import CUSTOMERS, MEMBERS  # noqa: E402
 
@@ -69,3 +69,38 @@ def relay(alice):
 @pytest.fixture
 def stage(tmp_path):
     return Stage(tmp_path / "stage")
+
+
+@pytest.fixture
+def new_parties(new_node, stage):
+    """Starts nodes that have the app `puppet`, and pairs the first with each of the others."""
+
+    def make(*domains, config=TRUSTING, pair=True):
+        nodes = [new_node(domain, config=config).launch() for domain in domains]
+        for node in nodes:
+            node.ports = node.await_ready()["ports"]
+            add_app(node, stage.app)
+        for node in nodes[1:] if pair else []:
+            join(nodes[0], node)
+        return nodes
+
+    return make
+
+
+@pytest.fixture
+def pair(new_parties):
+    """alice and bob, who need no approval for a job that reads no table."""
+    return new_parties("alice", "bob")
+
+
+@pytest.fixture
+def join_by_relay():
+    """Pairs two nodes through a new relay, and returns that."""
+    with contextlib.ExitStack() as stack:
+
+        def make(host, guest):
+            relay = stack.enter_context(contextlib.closing(Relay(host.ports["peers"])))
+            join(host, guest, "--address", relay.address)
+            return relay
+
+        yield make

@@ -1,8 +1,13 @@
 """Host apps and jobs for them, whose engines do as files in a folder of the test's tell them."""
 
+import contextlib
 import json
+from pathlib import Path
 
 from harness import wait_for
+from scenario import await_idle
+
+TRUSTING = "enableWorkloadApprove: false\n"
 
 # Notes its start, waits while a gate is closed, and fails if told to.
 PUPPET = """
@@ -45,6 +50,56 @@ def submit(node, request, *flags, **how):
     return node.run("job", "submit", "-", *flags, stdin=json.dumps(request).encode(), **how)
 
 
+def join(host, guest, *flags):
+    guest.run("peer", "join", host.invite(guest.domain, *flags))
+    host.await_link(guest.domain)
+    guest.await_link(host.domain)
+
+
+def phases(node, job_id="job-1"):
+    return {each["alias"]: each["phase"] for each in node.job(job_id).get("tasks", [])}
+
+
+def await_wait(node, kind, party, job_id="job-1"):
+    def found():
+        waits = node.job(job_id).get("waits", [])
+        return next((w for w in waits if (w["for"], w["party"]) == (kind, party)), None)
+
+    return wait_for(found, f"job {job_id} at {node.domain} to wait for {kind} at {party}")
+
+
+def await_state(nodes, state, job_id="job-1", attempt=1):
+    """Each node's view, once that attempt is in that state there."""
+    for node in nodes:
+        wait_for(lambda n=node: n.job(job_id).get("attempt") == attempt, f"attempt {attempt}")
+    return [node.await_job(job_id, state) for node in nodes]
+
+
+def await_failure(nodes, party, cause, job_id="job-1", state="Failed", attempt=1):
+    views = await_state(nodes, state, job_id, attempt)
+    for view in views:
+        assert (view["failure"]["party"], view["failure"].get("cause")) == (party, cause), view
+    return views
+
+
+def processes_in(node):
+    """Engines and their descendants, known by their working folder."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with contextlib.suppress(OSError):
+            if link.readlink().is_relative_to(node.root):
+                found.append(int(link.parent.name))
+    return found
+
+
+def await_clean(*nodes):
+    """Idle, with no process and no work folder left."""
+    await_idle(*nodes)
+    for node in nodes:
+        wait_for(lambda n=node: not processes_in(n), f"the processes of {node.domain} to end")
+        wait_for(lambda n=node: not any((n.root / "var/work").iterdir()), "the work folders to go")
+
+
 class Stage:
     """
     Steers the app `puppet`. A name is "all", a job, a task, a domain, or one replica as
@@ -73,6 +128,10 @@ class Stage:
         """(job, attempt, replica, pid) for each engine so far, in order."""
         lines = [line.split() for line in (self.folder / "starts").read_text().splitlines()]
         return [(job_id, int(attempt), name, int(pid)) for job_id, attempt, name, pid in lines]
+
+    def started(self, job_id="job-1", attempt=1):
+        """The names of that attempt's replicas so far, in order."""
+        return [start[2] for start in self.starts() if start[:2] == (job_id, attempt)]
 
     def await_starts(self, count):
         return wait_for(lambda: len(self.starts()) >= count and self.starts(), f"{count} starts")

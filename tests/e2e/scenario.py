@@ -18,6 +18,8 @@ MEMBERS = [["uid", "diagnosis"], ["k-2", "a"], ["k-9", "b"], ["k-7", "c"], ["", 
 EXPECTED = plain_join(CUSTOMERS, "id", MEMBERS, "uid")
 
 only_with_child = pytest.mark.parametrize("controllers_mode", ["subprocess"])
+# For tests of rules that do not depend on where the controllers run.
+only_in_process = pytest.mark.parametrize("controllers_mode", ["in-process"])
 
 
 def psi(job_id="job-1", **changes):
