@@ -2,6 +2,7 @@
 
 #define CONTROL_PLANE (MODE_BIT(MODE_MASTER) | MODE_BIT(MODE_AUTONOMY))
 #define WORKLOAD (MODE_BIT(MODE_LITE) | MODE_BIT(MODE_AUTONOMY))
+#define LITE MODE_BIT(MODE_LITE)
 #define EVERY_MODE (CONTROL_PLANE | WORKLOAD)
 
 /* clang-format off */
@@ -10,9 +11,9 @@ const struct module module_table[] = {
     { "gateway",     &gateway_module,     EVERY_MODE,    false,      { NULL } },
     { "datamesh",    &datamesh_module,    WORKLOAD,      false,      { NULL } },
     { "agent",       &agent_module,       WORKLOAD,      false,      { "gateway", "datamesh" } },
-    { "uplink",      &uplink_module,      MODE_BIT(MODE_LITE), false, { "gateway", "agent" } },
-    { "api",         &api_module,         EVERY_MODE,    false,      { "gateway", "datamesh" } },
-    { "domainroute", &domainroute_module, EVERY_MODE,    true,       { "gateway" } },
+    { "uplink",      &uplink_module,      LITE,          false,      { "gateway", "agent" } },
+    { "api",         &api_module,         EVERY_MODE,    false,      { "gateway", "datamesh", "agent" } },
+    { "domainroute", &domainroute_module, EVERY_MODE,    true,       { "gateway", "agent" } },
     { "scheduler",   &scheduler_module,   CONTROL_PLANE, true,       { "agent" } },
     { "controller",  &controller_module,  CONTROL_PLANE, true,       { "domainroute", "scheduler" } },
     { "interconn",   &interconn_module,   CONTROL_PLANE, true,       { "domainroute", "controller" } },

@@ -21,13 +21,6 @@ def destroyed(node):
     return re.findall(r"(?:node|controllers): destroyed (.+) in \d+ ms", node.log())
 
 
-# The agent's start awaits a commit, and meanwhile the modules that do not need it go ahead.
-START_CHAINS = [
-    ["gateway", "datamesh", "agent", "uplink", "scheduler", "controller", "interconn"],
-    ["gateway", "datamesh", "api", "domainroute", "controller", "interconn"],
-]
-
-
 def assert_one_message(done, *parts):
     assert done.out == ""
     assert len(done.err.splitlines()) == 1, done.err
@@ -60,12 +53,8 @@ def test_each_mode_starts_its_modules_in_order(new_node, controllers_mode, mode,
         }
         for name in modules
     ]
-    for name in modules:
-        node.await_log(f"{name}: started")
-    started = re.findall(r"(\w+): started$", node.log(), re.M)
-    assert sorted(started) == sorted(modules)
-    for chain in START_CHAINS:
-        assert [name for name in started if name in chain] == [n for n in modules if n in chain]
+    node.await_log("interconn: started" if mode != "lite" else "domainroute: started")
+    assert re.findall(r"(\w+): started$", node.log(), re.M) == modules
     assert node.get("probes", "/healthz") == node.get("probes", "/readyz") == (200, "ok\n")
     assert "alice is ready" in node.run("status").out
 
