@@ -6,22 +6,10 @@
 #include "modules/controller/report.h"
 #include "runtime/resource/follower.h"
 #include "runtime/resource/job_message.h"
-#include "runtime/resource/peer.h"
+
 #include "runtime/resource/submission.h"
 
 #define LOG_MODULE "controller"
-
-/* Whether a peer, or its link, has any bearing on the job. */
-static bool job_involves(const struct docs *live, const json_t *job, const char *peer)
-{
-    struct domain_name domain = peer_domain(peer);
-
-    JSON_FOREACH(party, json_object_get(job, "parties"))
-        if (text_equal(json_string_value(party), domain.text) ||
-            text_equal(peer_contact(live, json_string_value(party)), peer))
-            return true;
-    return text_equal(job_source(job), peer);
-}
 
 static void note_state(struct round *round, const json_t *job)
 {
@@ -66,12 +54,11 @@ static void lead(struct round *round, json_t *job, const json_t *before, json_t 
         announce(round, job);
 }
 
-static void follow(struct round *round, json_t *job, json_t *reports)
+static void send_reports(struct round *round, const json_t *job, json_t *reports)
 {
     const char *speaker;
     json_t *report;
 
-    follower_watch(round, job);
     json_object_foreach(reports, speaker, report) {
         if (!follower_should_report(job, report) ||
             !report_advance(report, job_part(round->live, KIND_REPORT, job, speaker)))
@@ -92,9 +79,12 @@ static void decide(UNUSED void *arg, struct round *round)
         return;
 
     AUTO(json_release) json_t *job = job_copy(stored->body);
+    if (job_source(job))
+        follower_watch(round, job);
+
     AUTO(json_release) json_t *reports = reports_of_our_own(round, job);
     if (job_source(job))
-        follow(round, job, reports);
+        send_reports(round, job, reports);
     else
         lead(round, job, stored->body, reports);
     txn_ensure(&round->txn, round->live, KIND_JOB, stored->id, stored->parent, json_incref(job));
@@ -112,9 +102,7 @@ static void on_change(struct reconciler *reconciler, const struct docs *live, co
     if (job && docs_get(live, KIND_JOB, job))
         reconciler_wake(reconciler, job);
     if (text_equal(doc->kind, KIND_ROUTE) || text_equal(doc->kind, KIND_PEER))
-        DOCS_FOREACH(each, docs_of_kind(live, KIND_JOB))
-            if (job_involves(live, each->body, doc->id))
-                reconciler_wake(reconciler, each->id);
+        reconciler_wake_all(reconciler, KIND_JOB);
 }
 
 const struct reconciler_rules controller_rules = { "controller", on_change, NULL, decide };

@@ -5,6 +5,8 @@
 #include "runtime/resource/order.h"
 #include "runtime/resource/peer.h"
 
+#define LOG_MODULE "controller"
+
 static bool moves_on(const json_t *job, enum job_event event)
 {
     return job_next_state(job_state_of(job), event) != job_state_of(job);
@@ -28,13 +30,19 @@ static void halt(const struct decision *decision, enum job_event event, json_t *
         json_decref(failure);
 }
 
-static void restart(const struct decision *decision)
+static void restart(const struct decision *decision, const char *party, bool is_initiators)
 {
     json_t *job = decision->job;
 
     if (!moves_on(job, JOB_ON_RESTART) || attempt_of(job) >= JOB_MAX_ATTEMPTS ||
         json_get_bool(job, "deleted"))
         return;
+    if (job_has_ended(job) && !is_initiators &&
+        !job_has_room_to_spare(decision->round->live, job)) {
+        round_note(decision->round, LOG_LEVEL_WARN, TAGS(.job = job_id(job), .peer = party),
+                   "not restarted: its initiator has too many unfinished jobs");
+        return;
+    }
     apply(decision, JOB_ON_RESTART);
     json_set_int(job, "attempt", attempt_of(job) + 1);
     json_set_int(job, "attempt_ms", decision->round->now_ms);
@@ -49,18 +57,19 @@ static void heed_request(const struct decision *decision, const char *speaker, c
     json_t *heeded = before ? json_copy(before) : json_object();
     enum job_request request = job_request_of(report);
     struct domain_name party = peer_domain(speaker);
+    bool is_initiators = text_equal(party.text, job_initiator(job)) ||
+                         text_equal(party.text, decision->round->domain);
 
     json_set_int(heeded, speaker, json_get_int(report, "serial"));
     json_object_set_new(job, "heeded", heeded);
     if (request == REQUEST_RESTART)
-        restart(decision);
+        restart(decision, party.text, is_initiators);
     else
         halt(decision, job_request_event(request),
              failure_new(party.text, NULL,
                          request == REQUEST_SUSPEND ? CAUSE_SUSPENDED : CAUSE_STOPPED,
                          json_get_text(report, "reason")));
-    if (request == REQUEST_DELETE && (text_equal(party.text, job_initiator(job)) ||
-                                      text_equal(party.text, decision->round->domain)))
+    if (request == REQUEST_DELETE && is_initiators)
         json_object_set_new(job, "deleted", json_true());
 }
 
@@ -215,10 +224,12 @@ static bool enforce(const struct decision *decision, const json_t *wait)
 static bool enforce_deadlines(const struct decision *decision)
 {
     AUTO(json_release) json_t *waits = list_waits(decision);
+    bool enforced = false;
 
     JSON_FOREACH(wait, waits)
-        if (enforce(decision, wait))
-            return true;
+        enforced |= enforce(decision, wait);
+    if (enforced)
+        return true;
     while (json_array_size(waits) > WAITS_SHOWN_MAX)
         json_array_remove(waits, json_array_size(waits) - 1);
     if (json_array_size(waits) > 0)

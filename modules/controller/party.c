@@ -4,6 +4,7 @@
 
 #include "runtime/resource/assignment.h"
 #include "runtime/resource/demand.h"
+#include "runtime/resource/job_message.h"
 #include "runtime/resource/job_waits.h"
 #include "runtime/resource/order.h"
 #include "runtime/resource/peer.h"
@@ -86,14 +87,21 @@ static bool is_turn_of(const json_t *job, const char *alias, const char *domain)
             strcmp(domain, json_get_text(job_task_status(job, alias), "turn")) <= 0);
 }
 
-static void assign(struct round *round, const json_t *job, const json_t *task, const char *domain)
+static void assign(struct round *round, const json_t *job, const json_t *task, const char *domain,
+                   json_t *counts)
 {
     const char *alias = json_get_text(task, "alias");
     AUTO(json_release) json_t *gang = json_array();
     struct error err;
     enum cause cause = task_demand(round->live, task, domain, gang, &err);
+    int64_t count = json_get_int(counts, domain) + (int64_t)json_array_size(gang);
 
-    /* The app has gone since the party consented. One failed replica says so. */
+    if (count > JOB_MAX_REPLICAS)
+        cause = refuse(&err, CAUSE_NEVER_FITS, "the job has more than %d replicas here",
+                       JOB_MAX_REPLICAS);
+    else
+        json_set_int(counts, domain, count);
+    /* The app has changed since the checks, or the authority hid the task from them. */
     if (cause != CAUSE_NONE) {
         json_array_clear(gang);
         json_array_append_new(gang, json_pack("{ss ss si sb}", "alias", alias, "domain", domain,
@@ -110,32 +118,55 @@ static void assign(struct round *round, const json_t *job, const json_t *task, c
     }
 }
 
+/* The scheduler serves assignments in the order in which they are made. */
+static json_t *active_by_priority(const json_t *job)
+{
+    json_t *tasks = json_array();
+
+    JSON_FOREACH(task, job_tasks(job)) {
+        size_t at = json_array_size(tasks);
+
+        if (!task_phase_is_active(job_task_phase(job, json_get_text(task, "alias"))))
+            continue;
+        while (at > 0 && json_get_int(json_array_get(tasks, at - 1), "priority") <
+                             json_get_int(task, "priority"))
+            at--;
+        json_array_insert(tasks, at, task);
+    }
+    return tasks;
+}
+
 void party_direct(struct round *round, const json_t *job, const json_t *reports)
 {
     AUTO(json_release) json_t *assigned = json_object();
+    AUTO(json_release) json_t *counts = json_object(); /* of assignments, by domain */
     bool halted = orders_halt(round->live, job);
 
     DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job))) {
-        struct part_id key = part_id(json_get_text(assignment->body, "alias"),
-                                     json_get_text(assignment->body, "domain"));
+        const char *domain = json_get_text(assignment->body, "domain");
+        struct part_id key = part_id(json_get_text(assignment->body, "alias"), domain);
 
         json_object_set_new(assigned, key.text, json_true());
+        if (attempt_of(assignment->body) == attempt_of(job))
+            json_set_int(counts, domain, json_get_int(counts, domain) + 1);
         direct_assignment(round, job, assignment, halted);
     }
     if (halted || job_state_of(job) != JOB_RUNNING)
         return;
+
+    AUTO(json_release) json_t *tasks = active_by_priority(job);
     JSON_FOREACH(name, json_object_get(job, "served")) {
         const char *domain = json_string_value(name);
         json_t *report = json_object_get(reports, domain);
 
         if (attempt_of(report) != attempt_of(job) || consent_of(report) != CONSENT_GIVEN)
             continue;
-        JSON_FOREACH(task, job_tasks(job)) {
+        JSON_FOREACH(task, tasks) {
             const char *alias = json_get_text(task, "alias");
 
             if (is_turn_of(job, alias, domain) && task_party(task, domain) &&
                 !json_object_get(assigned, part_id(alias, domain).text))
-                assign(round, job, task, domain);
+                assign(round, job, task, domain, counts);
         }
     }
 }

@@ -26,8 +26,9 @@ static json_t *task_edit(const struct decision *decision, const char *alias)
 static void fail(const struct decision *decision, const char *alias, const char *party,
                  enum cause cause)
 {
-    json_object_set_new(task_apply(decision, alias, TASK_ON_FAILURE), "failure",
-                        failure_new(party, alias, cause, NULL));
+    json_t *failure = failure_new(party, alias, cause, NULL); /* `party` may be in the old status */
+
+    json_object_set_new(task_apply(decision, alias, TASK_ON_FAILURE), "failure", failure);
 }
 
 /* For good: a member that comes back finds that it must stop. */
@@ -160,10 +161,14 @@ static int64_t phase_since_ms(const struct decision *decision, const char *alias
 static void await_explanation(const struct decision *decision, const char *alias,
                               const struct tally *tally)
 {
-    task_apply(decision, alias, TASK_ON_PARTNER_LEFT);
+    json_t *status = task_apply(decision, alias, TASK_ON_PARTNER_LEFT);
+
+    /* It is kept, since a party may take its report back. */
+    if (!json_get_text(status, "deserted"))
+        json_set_text(status, "deserted", tally->deserted);
     if (!tally->unfinished ||
         round_is_past(decision->round, phase_since_ms(decision, alias) + FAILING_GRACE_MS))
-        fail(decision, alias, tally->away ? tally->away : tally->deserted,
+        fail(decision, alias, tally->away ? tally->away : json_get_text(status, "deserted"),
              tally->away ? CAUSE_UNREACHABLE : CAUSE_PARTNER_LEFT);
 }
 
@@ -193,7 +198,7 @@ static void advance_task(const struct decision *decision, const json_t *task)
         reserve(decision, task, members, tally.spare - tally.dropped);
         is_pause_over(decision, task); /* books the end of a pause that has just begun */
     } else if (job_task_phase(decision->job, alias) != TASK_PAUSING) {
-        if (tally.deserted)
+        if (tally.deserted || job_task_phase(decision->job, alias) == TASK_FAILING)
             await_explanation(decision, alias, &tally);
         else if (tally.succeeded + tally.spare >= json_array_size(members))
             task_apply(decision, alias, TASK_ON_SUCCESS);
@@ -348,6 +353,8 @@ void task_time_out(const struct decision *decision, const json_t *wait)
     const char *alias = json_get_text(wait, "task"), *party = json_get_text(wait, "party");
     bool runs = job_task_phase(decision->job, alias) >= TASK_RUNNING;
 
+    if (!task_phase_is_active(job_task_phase(decision->job, alias)))
+        return;
     if (wait_kind_of(wait) == WAIT_LINK || (wait_kind_of(wait) == WAIT_ROOM && runs))
         drop(decision, alias, party, cause_of(wait));
     else

@@ -57,17 +57,14 @@ static void gather(const struct round *round, struct query *query)
     }
 }
 
-static size_t count_reading(const struct round *round, const json_t *tasks)
+/* Our roles in the tasks that read a table, or those that read none. */
+static size_t count_roles(const struct round *round, const json_t *tasks, bool reading)
 {
     size_t count = 0;
 
-    JSON_FOREACH(task, tasks) {
-        bool reads = false;
-
+    JSON_FOREACH(task, tasks)
         ROLES_FOREACH(party, task, round->domain)
-            reads |= json_array_size(json_object_get(party, "inputs")) > 0;
-        count += reads;
-    }
+            count += (json_array_size(json_object_get(party, "inputs")) > 0) == reading;
     return count;
 }
 
@@ -76,7 +73,7 @@ static const char *standing_basis(const struct round *round, const json_t *job, 
                                   json_t **out_uses)
 {
     json_t *order = job_part(round->live, KIND_ORDER, job, round->domain);
-    size_t reading = count_reading(round, tasks);
+    size_t reading = count_roles(round, tasks, true);
     const char *leave = json_get_bool(job, "vouched")       ? "master"
                         : !round->config->approve_workloads ? "setting"
                                                             : NULL;
@@ -90,7 +87,7 @@ static const char *standing_basis(const struct round *round, const json_t *job, 
         return "an earlier attempt";
     if (reading == 0)
         return leave;
-    if (reading < json_array_size(tasks) && !leave)
+    if (count_roles(round, tasks, false) > 0 && !leave)
         return NULL;
     return (*out_uses = grants_cover(round, job, tasks)) ? "grant" : NULL;
 }

@@ -2,7 +2,7 @@
  * Whether an attempt of a job may run on this node's data. The first of these applies: the owner's
  * verdict holds; a job that was submitted here runs; grants that cover every input let it run, and
  * each input spends a use; anything else awaits approval, which tells the initiator nothing about
- * our tables. A task that reads no table needs our master's word, or approval to be turned off.
+ * our tables. A role that reads no table needs our master's word, or approval to be turned off.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 #include "modules/datamesh/finders.h"
 #include "runtime/resource/app.h"
 #include "runtime/resource/demand.h"
+#include "runtime/resource/peer.h"
 #include "runtime/resource/table.h"
 
 struct cover {
@@ -35,17 +36,31 @@ static bool covers_columns(const json_t *grant, struct column_finder *finder, co
     return json_array_size(wanted) > 0;
 }
 
-/* A lite may grant to its own domain, for the jobs that its master submits in its name. */
+/*
+ * Anyone can introduce a name with a key that is not theirs, so an introduced grantee must come
+ * through the master that it came through when the grant was made. A lite may grant to its own
+ * domain, for the jobs that its master submits in its name.
+ */
+static bool is_grantee(const struct cover *cover, const json_t *grant)
+{
+    const char *initiator = job_initiator(cover->job);
+    const char *contact = peer_contact(cover->round->live, initiator);
+
+    if (!text_equal(json_get_text(grant, "to"), initiator))
+        return false;
+    return text_equal(initiator, cover->round->domain) ||
+           (job_party_is_paired(cover->round->live, cover->job, initiator) &&
+            text_equal(json_get_text(grant, "fingerprint"),
+                       job_pinned_key(cover->job, initiator)) &&
+            (text_equal(contact, initiator) || text_equal(contact, json_get_text(grant, "via"))));
+}
+
 static bool is_for(const struct cover *cover, const json_t *grant, const json_t *task,
                    const json_t *table)
 {
-    const char *initiator = job_initiator(cover->job), *app = json_get_text(task, "app_image");
+    const char *app = json_get_text(task, "app_image");
 
-    return text_equal(json_get_text(grant, "to"), initiator) &&
-           (text_equal(initiator, cover->round->domain) ||
-            text_equal(json_get_text(grant, "fingerprint"),
-                       job_pinned_key(cover->job, initiator))) &&
-           text_equal(json_get_text(grant, "app"), app) &&
+    return is_grantee(cover, grant) && text_equal(json_get_text(grant, "app"), app) &&
            text_equal(json_get_text(grant, "app_digest"), app_pin(cover->round->live, app)) &&
            text_equal(json_get_text(grant, "table_uid"), json_get_text(table, "uid"));
 }

@@ -74,7 +74,8 @@ enum cause lite_status_take(struct round *round, struct job_file *file, const js
     if (!job)
         return refuse(why, CAUSE_DELETED, "it reports on a job that is not here");
     if (!text_equal(job_uid(job), job_uid(message)) ||
-        !job_part(file->parts, KIND_BRIEF, job, round->key) ||
+        !(job_part(file->parts, KIND_BRIEF, job, round->key) ||
+          text_equal(json_get_text(job, "submitter"), round->key)) ||
         !job_party_is_paired(round->live, job, peer_domain(round->key).text))
         return refuse(why, CAUSE_INVALID_JOB, "it reports on a job that we did not send it");
     if (report_from_message(message, job, round->key, &status, why) < 0)

@@ -7,6 +7,9 @@
 #include "runtime/resource/order.h"
 #include "runtime/resource/peer.h"
 
+/* Longer than a master takes to answer a submission. */
+#define SUBMISSION_DOUBT_MS 5000
+
 static enum cause reason_to_stop(const json_t *job, const json_t *assignment, const json_t *wanted,
                                  bool halted)
 {
@@ -40,6 +43,7 @@ static void accept_replica(struct round *round, const json_t *job, const json_t 
 
 static void keep_assignments(struct round *round, const json_t *job)
 {
+    const struct map *assignments = docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job));
     AUTO(json_release) json_t *unmet = json_object();
     bool halted = orders_halt(round->live, job);
     const char *name;
@@ -47,7 +51,7 @@ static void keep_assignments(struct round *round, const json_t *job)
 
     JSON_FOREACH(replica, json_object_get(job, "replicas"))
         json_object_set(unmet, assignment_name(replica).text, replica);
-    DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job))) {
+    DOCS_FOREACH(assignment, assignments) {
         struct part_id own = assignment_name(assignment->body);
 
         wanted = json_object_get(unmet, own.text);
@@ -59,8 +63,10 @@ static void keep_assignments(struct round *round, const json_t *job)
             assignment_stop(round, assignment, cause);
         json_object_del(unmet, own.text);
     }
-    json_object_foreach(unmet, name, wanted)
-        accept_replica(round, job, wanted, halted);
+    /* An honest master needs room for one attempt, and for the one before it to end. */
+    if (assignments->count + json_object_size(unmet) <= 2 * (size_t)JOB_MAX_REPLICAS)
+        json_object_foreach(unmet, name, wanted)
+            accept_replica(round, job, wanted, halted);
 }
 
 static json_t *describe_replicas(struct round *round, const json_t *job)
@@ -76,6 +82,14 @@ static json_t *describe_replicas(struct round *round, const json_t *job)
     return replicas;
 }
 
+/* A crash may have cut our submission short. A status finds out: it is refused for an unknown job.
+ */
+static bool is_in_doubt(struct round *round, const json_t *job)
+{
+    return json_get_int(job, "sequence") == 0 &&
+           round_is_past(round, json_get_int(job, "created_ms") + SUBMISSION_DOUBT_MS);
+}
+
 /* The master holds room for a replica until it hears of its end, even after the job's. */
 static void send_status(struct round *round, const json_t *job)
 {
@@ -87,9 +101,9 @@ static void send_status(struct round *round, const json_t *job)
     json_t *replicas = describe_replicas(round, job);
 
     json_object_set_new(status, "replicas", replicas);
-    if (json_get_int(job, "sequence") == 0 ||
-        !job_party_is_paired(round->live, job, job_source(job)) ||
-        !(consent || order || json_object_size(replicas)) || !report_advance(status, before))
+    if (!job_party_is_paired(round->live, job, job_source(job)) ||
+        !(consent || order || json_object_size(replicas) || is_in_doubt(round, job)) ||
+        !report_advance(status, before))
         return;
     txn_post(&round->txn, round->live, job_source(job),
              report_to_message(job, MESSAGE_STATUS, status));
@@ -120,9 +134,7 @@ static void on_change(struct reconciler *reconciler, const struct docs *live, co
     if (job && docs_get(live, KIND_JOB, job))
         reconciler_wake(reconciler, job);
     if (text_equal(doc->kind, KIND_ROUTE) || text_equal(doc->kind, KIND_PEER))
-        DOCS_FOREACH(each, docs_of_kind(live, KIND_JOB))
-            if (job_pinned_key(each->body, doc->id))
-                reconciler_wake(reconciler, each->id);
+        reconciler_wake_all(reconciler, KIND_JOB);
 }
 
 const struct reconciler_rules uplink_rules = { "uplink", on_change, NULL, decide };

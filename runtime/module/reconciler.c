@@ -27,6 +27,8 @@ struct reconciler {
     void *arg;
     struct store_watch watch;
     struct map subjects;
+    struct soon wake_all;
+    const char *wake_all_kind;
     size_t initial_count, failing_count;
 };
 
@@ -159,6 +161,20 @@ void reconciler_wake(struct reconciler *reconciler, const char *key)
     on_wake(subject);
 }
 
+static void on_wake_all(void *arg)
+{
+    struct reconciler *reconciler = arg;
+
+    DOCS_FOREACH(doc, docs_of_kind(store_live(reconciler->node->store), reconciler->wake_all_kind))
+        reconciler_wake(reconciler, doc->id);
+}
+
+void reconciler_wake_all(struct reconciler *reconciler, const char *kind)
+{
+    reconciler->wake_all_kind = kind;
+    soon_schedule(&reconciler->wake_all);
+}
+
 static void on_changed(void *arg, const json_t *records)
 {
     struct reconciler *reconciler = arg;
@@ -177,6 +193,7 @@ struct reconciler *reconciler_new(struct node *node, const struct reconciler_rul
     const struct docs *live = store_live(node->store);
 
     *reconciler = (struct reconciler){ .node = node, .rules = rules, .arg = arg };
+    soon_init(&reconciler->wake_all, node->loop, on_wake_all, reconciler);
     MAP_FOREACH(kind, &live->kinds)
         DOCS_FOREACH(doc, docs_of_kind(live, kind->key))
             rules->on_change(reconciler, live, doc);
@@ -194,6 +211,7 @@ void reconciler_free(void *arg)
     struct reconciler *reconciler = arg;
 
     store_watch_stop(&reconciler->watch);
+    soon_stop(&reconciler->wake_all);
     MAP_FOREACH(entry, &reconciler->subjects)
         subject_free(entry->value);
     map_release(&reconciler->subjects);

@@ -28,3 +28,8 @@ void reconciler_free(void *arg);
 const char *reconciler_check(void *arg);
 
 void reconciler_wake(struct reconciler *reconciler, const char *key);
+/*
+ * Wakes the id of every live document of a kind, which must always be the same one. However often
+ * it is asked in one turn of the loop, it does so once.
+ */
+void reconciler_wake_all(struct reconciler *reconciler, const char *kind);

@@ -74,24 +74,52 @@ static void give_up(struct round *round, json_t *job, const char *party, enum ca
     note_state(round, job);
 }
 
+static int64_t heard_ms(const json_t *job)
+{
+    return MAX(json_get_int(job, "heard_ms"), json_get_int(job, "created_ms"));
+}
+
+static void watch_parties(struct round *round, json_t *job)
+{
+    const char *source = job_source(job);
+    json_t *order = job_part(round->live, KIND_ORDER, job, round->domain);
+
+    if (!job_party_is_paired(round->live, job, source) ||
+        json_get_int(docs_body(round->live, KIND_ROUTE, source), "disowned_ms") >= heard_ms(job))
+        give_up(round, job, source, CAUSE_UNPAIRED);
+    JSON_FOREACH(name, json_object_get(job, "parties")) {
+        const char *party = json_string_value(name);
+
+        if (job_pinned_key(job, party) && !job_party_is_paired(round->live, job, party))
+            give_up(round, job, party, CAUSE_UNPAIRED);
+    }
+    /* It was restarted between our owner's deleting it and its being put away. */
+    if (json_get_bool(order, "forget") && !request_is_pending(order, job))
+        give_up(round, job, round->domain, CAUSE_DELETED);
+}
+
+static bool is_abandoned(struct round *round, const json_t *job)
+{
+    int64_t active_ms = heard_ms(job);
+
+    DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job))) {
+        if (work_is_under_way(work_state_of(assignment->body)))
+            return false;
+        active_ms = MAX(active_ms, json_get_int(assignment->body, "since_ms"));
+    }
+    return round_is_past(round, active_ms + SILENCE_MAX_MS);
+}
+
 void follower_watch(struct round *round, json_t *job)
 {
     AUTO(json_release) json_t *waits = follower_waits(round, job);
-    const char *source = job_source(job), *initiator = job_initiator(job);
-    int64_t heard_ms = MAX(json_get_int(job, "heard_ms"), json_get_int(job, "created_ms"));
-    bool engine_runs = false;
 
-    if (!job_party_is_paired(round->live, job, source))
-        give_up(round, job, source, CAUSE_UNPAIRED);
-    if (job_pinned_key(job, initiator) && !job_party_is_paired(round->live, job, initiator))
-        give_up(round, job, initiator, CAUSE_UNPAIRED);
+    watch_parties(round, job);
     JSON_FOREACH(wait, waits)
         if (round_is_past(round, json_get_int(wait, "until_ms")))
-            give_up(round, job, source, cause_of(wait));
-    DOCS_FOREACH(assignment, docs_of_parent(round->live, KIND_ASSIGNMENT, job_id(job)))
-        engine_runs |= work_is_under_way(work_state_of(assignment->body));
-    if (!job_has_ended(job) && !engine_runs && round_is_past(round, heard_ms + SILENCE_MAX_MS))
-        give_up(round, job, source, CAUSE_ABANDONED);
+            give_up(round, job, job_source(job), cause_of(wait));
+    if (!job_has_ended(job) && is_abandoned(round, job))
+        give_up(round, job, job_source(job), CAUSE_ABANDONED);
 }
 
 bool follower_should_report(const json_t *job, const json_t *order)
@@ -161,7 +189,7 @@ enum cause follower_read(const struct round *round, const struct job_file *file,
         return CAUSE_NONE;
     if (job_from_message(message, job, round->now_ms, why) < 0)
         return CAUSE_INVALID_JOB;
-    if (file->job && job_has_ended(file->job) && !job_has_ended(job) && !file->doc->live &&
+    if (file->job && job_has_ended(file->job) && !job_has_ended(job) &&
         job_check_room(round->live, job, why) < 0)
         return CAUSE_TOO_MANY_JOBS;
     *out = MOVE(job);
@@ -189,6 +217,6 @@ void follower_refused(struct round *round, const json_t *our_message, enum cause
         return;
 
     json_t *job = job_copy(stored->body);
-    give_up(round, job, round->key, cause);
+    give_up(round, job, round->key, json_get_int(job, "sequence") == 0 ? CAUSE_UNDELIVERED : cause);
     txn_update(&round->txn, stored, job);
 }

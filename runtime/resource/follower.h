@@ -15,7 +15,7 @@
 
 /* The waits that are ours alone, beside those that the job's authority shows. */
 json_t *follower_waits(const struct round *round, const json_t *job);
-/* Gives up `job`, a job_copy, if one of them has run out, or its source is no peer any more. */
+/* Gives up `job`, a job_copy, if one of them has run out, or a party is no peer any more. */
 void follower_watch(struct round *round, json_t *job);
 /* Whether the source has a use for news of `order`'s speaker. */
 bool follower_should_report(const json_t *job, const json_t *order);

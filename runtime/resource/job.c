@@ -149,18 +149,52 @@ bool job_serves(const json_t *job, const char *domain)
     return json_has_text(json_object_get(job, "served"), domain);
 }
 
+struct load {
+    int64_t count, bytes;
+};
+
+/* The job with its sponsor's other open ones; with `by_initiator`, those of its initiator alone. */
+static struct load load_with(const struct docs *live, const json_t *job, bool by_initiator)
+{
+    struct load load = { 1, json_get_int(job, "spec_bytes") };
+
+    DOCS_FOREACH(other, docs_of_parent(live, KIND_JOB, job_sponsor(job))) {
+        if (text_equal(other->id, job_id(job)) || job_has_ended(other->body) ||
+            (by_initiator && !text_equal(job_initiator(other->body), job_initiator(job))))
+            continue;
+        load.count++;
+        load.bytes += json_get_int(other->body, "spec_bytes");
+    }
+    return load;
+}
+
+static int check_load(struct load load, const char *whose, int64_t quotas, struct error *err)
+{
+    int64_t max_count = quotas * JOBS_OPEN_MAX, max_bytes = quotas * (int64_t)JOBS_OPEN_MAX_BYTES;
+
+    if (load.count > max_count || load.bytes > max_bytes)
+        return error_set(err, ERROR_LIMIT,
+                         "%s has %d unfinished jobs here; the limit is %d, or %d MiB in all", whose,
+                         (int)load.count - 1, (int)max_count, (int)(max_bytes >> 20));
+    return 0;
+}
+
+/* All of a lite's jobs come through its master, so there each initiator has a quota of its own. */
 int job_check_room(const struct docs *live, const json_t *job, struct error *err)
 {
-    const struct map *open = docs_of_parent(live, KIND_JOB, job_sponsor(job));
-    int64_t bytes = json_get_int(job, "spec_bytes");
+    bool on_lite = peer_master(live) != NULL;
 
-    DOCS_FOREACH(other, open)
-        bytes += json_get_int(other->body, "spec_bytes");
-    if (open->count >= JOBS_OPEN_MAX || bytes > JOBS_OPEN_MAX_BYTES)
-        return error_set(err, ERROR_LIMIT,
-                         "%s has %zu unfinished jobs here; the limit is %d, or %d MiB in all",
-                         job_sponsor(job), open->count, JOBS_OPEN_MAX, JOBS_OPEN_MAX_BYTES >> 20);
-    return 0;
+    if (on_lite && check_load(load_with(live, job, true), job_initiator(job), 1, err) < 0)
+        return -1;
+    return check_load(load_with(live, job, false), job_sponsor(job), on_lite ? LITE_QUOTAS : 1,
+                      err);
+}
+
+bool job_has_room_to_spare(const struct docs *live, const json_t *job)
+{
+    struct load load = load_with(live, job, false);
+
+    return load.count <= JOBS_OPEN_MAX / 2 && load.bytes <= JOBS_OPEN_MAX_BYTES / 2;
 }
 
 void job_describe(const json_t *job, struct buf *out)
@@ -200,8 +234,14 @@ static void pin_key(const struct docs *live, json_t *job, const char *peer)
     const char *fingerprint;
     struct error unknown;
 
-    if (peer && peer_fingerprint(live, peer, &fingerprint, &unknown) == 0)
-        json_set_text(json_object_get(job, "fingerprints"), peer, fingerprint);
+    if (!peer || peer_fingerprint(live, peer, &fingerprint, &unknown) < 0)
+        return;
+    json_set_text(json_object_get(job, "fingerprints"), peer, fingerprint);
+    if (peer_role_of(live, peer) != PEER_INTRODUCED)
+        return;
+    if (!json_object_get(job, "introducers"))
+        json_object_set_new(job, "introducers", json_object());
+    json_set_text(json_object_get(job, "introducers"), peer, peer_contact(live, peer));
 }
 
 void job_pin_keys(const struct docs *live, json_t *job)
@@ -218,7 +258,9 @@ const char *job_pinned_key(const json_t *job, const char *peer)
 
 bool job_party_is_paired(const struct docs *live, const json_t *job, const char *peer)
 {
-    return peer_has_key(live, peer, job_pinned_key(job, peer));
+    return peer_has_key(live, peer, job_pinned_key(job, peer)) &&
+           text_equal(peer_contact(live, peer),
+                      json_get_text_or(json_object_get(job, "introducers"), peer, peer));
 }
 
 json_t *job_consent(const struct docs *docs, const json_t *job, const char *domain)

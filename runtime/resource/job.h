@@ -17,6 +17,7 @@
 /* Unfinished jobs that one source, or one initiator of our own, may have at a node. */
 #define JOBS_OPEN_MAX 1000
 #define JOBS_OPEN_MAX_BYTES (4 * 1024 * 1024) /* of their specs together */
+#define LITE_QUOTAS 16                        /* how many times that a lite takes from its master */
 
 /* The body of a new job. Takes `spec`. `source` is NULL at its authority. */
 json_t *job_new(json_t *spec, const char *uid, const char *source, int64_t now_ms);
@@ -55,6 +56,8 @@ enum cause job_task_dropped(const json_t *job, const char *alias, const char *do
 bool job_serves(const json_t *job, const char *domain);
 /* Whether a new job fits beside its sponsor's other open ones. */
 int job_check_room(const struct docs *live, const json_t *job, struct error *err);
+/* Whether it fits in half of that room, which is all that other parties' restarts may take. */
+bool job_has_room_to_spare(const struct docs *live, const json_t *job);
 
 /* The state, and for a job that did not succeed the party, the task and the cause. */
 void job_describe(const json_t *job, struct buf *out);
@@ -66,8 +69,8 @@ const char *job_of_doc(const struct doc *doc);
 json_t *job_part(const struct docs *docs, const char *kind, const json_t *job, const char *name);
 
 /*
- * Ties a new job to the keys that its source and its parties have now, as far as we know them. A
- * later holder of a name has no part in it.
+ * Ties a new job to the keys that its source and its parties have now, as far as we know them, and
+ * to whoever introduced them. A later holder of a name has no part in it.
  */
 void job_pin_keys(const struct docs *live, json_t *job);
 const char *job_pinned_key(const json_t *job, const char *peer);

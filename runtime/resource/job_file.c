@@ -1,5 +1,8 @@
 #include "runtime/resource/job_file.h"
 
+#include "runtime/resource/job_message.h"
+#include "runtime/resource/order.h"
+
 #define LOG_MODULE "node"
 
 void job_file_gather(const struct docs *live, const char *id, struct query *query)
@@ -89,43 +92,64 @@ static bool any_part_has(const struct round *round, const char *kind, const char
     return false;
 }
 
-static void discard(struct round *round, const json_t *entry)
+static bool is_about(const struct doc *unsent, const char *uid)
 {
-    const char *id = json_get_text(entry, "id");
+    return text_equal(job_uid(json_object_get(unsent->body, "message")), uid);
+}
 
-    if (!id) {
-        txn_discard(&round->txn, KIND_TOMBSTONE, json_get_text(entry, "tombstone"));
-    } else if (!docs_get(round->live, KIND_JOB, id)) {
+static void discard(struct round *round, const char *source, const json_t *entry)
+{
+    const char *id = json_get_text(entry, "id"), *uid = json_get_text(entry, "uid");
+
+    if (json_get_bool(entry, "deleted")) {
+        txn_discard(&round->txn, KIND_TOMBSTONE, job_tombstone(source, id, uid).text);
+    } else if (docs_get(round->live, KIND_JOB, id)) {
+        return;
+    } else {
         txn_discard(&round->txn, KIND_HISTORY, id);
         txn_discard(&round->txn, KIND_JOB, id);
-        DOCS_FOREACH(unsent, docs_of_parent(round->live, KIND_OUTBOX, id))
-            txn_delete(&round->txn, unsent);
+    }
+    DOCS_FOREACH(unsent, docs_of_parent(round->live, KIND_OUTBOX, id))
+        if (is_about(unsent, uid))
+            txn_delete_if_unchanged(&round->txn, unsent);
+}
+
+/* An authority that has ended a job has no use for our reports, and might never take them. */
+static void withdraw_reports(struct round *round, const json_t *job)
+{
+    DOCS_FOREACH(unsent, docs_of_parent(round->live, KIND_OUTBOX, job_id(job))) {
+        json_t *message = json_object_get(unsent->body, "message");
+
+        if (is_about(unsent, job_uid(job)) &&
+            text_equal(json_get_text(message, "type"), MESSAGE_REPORT) &&
+            !json_get_bool(job, "given_up") && !request_is_pending(message, job))
+            txn_delete_if_unchanged(&round->txn, unsent);
     }
 }
 
-/*
- * Puts `entry` in the job's place on its source's list, and deletes what falls off the list. Takes
- * `entry`, which may be NULL.
- */
-static void list_unconsented(struct round *round, const json_t *job, json_t *entry)
+/* Puts the job on its source's list or takes it off, and deletes what falls off the other end. */
+static void list_unconsented(struct round *round, const json_t *job, bool belongs, bool deleted)
 {
     json_t *before = docs_body(round->live, KIND_UNCONSENTED, job_source(job));
     AUTO(json_release) json_t *kept = json_array();
     int64_t bytes = 0;
 
     JSON_FOREACH(other, json_object_get(before, "jobs"))
-        if (!text_equal(json_get_text(other, "id"), job_id(job)))
+        if (json_get_bool(other, "deleted") || !text_equal(json_get_text(other, "id"), job_id(job)))
             json_array_append(kept, other);
-    if (entry)
-        json_array_append_new(kept, entry);
+    if (belongs)
+        json_array_append_new(
+            kept,
+            json_pack("{ss ss sb sI}", "id", job_id(job), "uid", job_uid(job), "deleted", deleted,
+                      "bytes", (json_int_t)(deleted ? 0 : json_get_int(job, "spec_bytes"))));
     JSON_FOREACH(each, kept)
         bytes += json_get_int(each, "bytes");
     while (json_array_size(kept) > UNCONSENTED_KEPT_MAX || bytes > UNCONSENTED_KEPT_MAX_BYTES) {
-        discard(round, json_array_get(kept, 0));
+        discard(round, job_source(job), json_array_get(kept, 0));
         bytes -= json_get_int(json_array_get(kept, 0), "bytes");
         json_array_remove(kept, 0);
     }
-    if (before || entry)
+    if (before || belongs)
         txn_ensure(&round->txn, round->live, KIND_UNCONSENTED, job_source(job), NULL,
                    json_pack("{sO}", "jobs", kept));
 }
@@ -139,27 +163,9 @@ static void delete_job(struct round *round, const struct doc *job, bool took_par
         txn_overwrite(&round->txn, KIND_LITTER, part_id(job->id, uid).text, NULL,
                       json_pack("{ss ss}", "job", job->id, "uid", uid));
     round_note(round, LOG_LEVEL_INFO, TAGS(.job = job->id), "deleted");
-    if (!source)
-        return;
-
-    struct part_id tombstone = job_tombstone(source, job->id, uid);
-
-    txn_create(&round->txn, KIND_TOMBSTONE, tombstone.text, NULL, DOC_ARCHIVED, json_object());
-    list_unconsented(round, job->body,
-                     took_part ? NULL : json_pack("{ss}", "tombstone", tombstone.text));
-}
-
-/* Takes `parts`. */
-static void archive_job(struct round *round, const struct doc *job, json_t *parts, bool took_part)
-{
-    txn_create(&round->txn, KIND_HISTORY, job->id, NULL, DOC_ARCHIVED,
-               json_pack("{so}", "parts", parts));
-    txn_archive(&round->txn, job);
-    if (job_source(job->body))
-        list_unconsented(round, job->body,
-                         took_part ? NULL
-                                   : json_pack("{ss sO}", "id", job->id, "bytes",
-                                               json_object_get(job->body, "spec_bytes")));
+    if (source)
+        txn_create(&round->txn, KIND_TOMBSTONE, job_tombstone(source, job->id, uid).text, NULL,
+                   DOC_ARCHIVED, json_object());
 }
 
 void job_put_away(struct round *round, const struct doc *job)
@@ -180,8 +186,15 @@ void job_put_away(struct round *round, const struct doc *job)
             txn_delete(&round->txn, part);
         }
     }
-    if (deleted)
+    if (deleted) {
         delete_job(round, job, took_part);
-    else
-        archive_job(round, job, MOVE(parts), took_part);
+    } else {
+        txn_create(&round->txn, KIND_HISTORY, job->id, NULL, DOC_ARCHIVED,
+                   json_pack("{sO}", "parts", parts));
+        txn_archive(&round->txn, job);
+    }
+    if (job_source(job->body)) {
+        withdraw_reports(round, job->body);
+        list_unconsented(round, job->body, !took_part, deleted);
+    }
 }

@@ -229,10 +229,16 @@ int report_from_message(const json_t *message, const json_t *job, const char *sp
 json_t *report_new(const json_t *job, const char *speaker, const json_t *consent,
                    const json_t *order)
 {
+    enum cause cause = cause_of(json_object_get(job, "failure"));
     json_t *report =
         json_pack("{ss sI}", "speaker", speaker, "attempt", (json_int_t)attempt_of(job));
 
     json_copy_fields(report, consent, (const char *[]){ "consent", "cause", "task", NULL });
+    /* Unlike a link that is down, the authority cannot see these for itself. */
+    if (json_get_bool(job, "given_up") && (cause == CAUSE_UNPAIRED || cause == CAUSE_DELETED)) {
+        json_set_text(report, "consent", consent_name(CONSENT_UNABLE));
+        json_set_text(report, "cause", cause_name(cause));
+    }
     json_copy_fields(report, order, (const char *[]){ "serial", "request", "reason", NULL });
     return report;
 }

@@ -22,6 +22,7 @@ static bool order_halts(const json_t *order, const json_t *job)
     enum job_request request = job_request_of(order);
 
     return request == REQUEST_CANCEL || request == REQUEST_DELETE ||
+           json_get_bool(order, "forget") ||
            json_get_int(order, "halted_attempt") == attempt_of(job) ||
            (request != REQUEST_RESTART && request_is_pending(order, job));
 }
@@ -82,8 +83,8 @@ static json_t *order_deletion(const struct order_context *context)
     json_object_set_new(order, "forget", json_true());
     if (!job_source(job) || text_equal(job_initiator(job), context->domain))
         add_request(context, order, REQUEST_DELETE);
-    else if (!job_has_ended(job) || json_get_bool(job, "given_up"))
-        add_request(context, order, REQUEST_CANCEL);
+    else if (!job_state_is_final(job_state_of(job)))
+        add_request(context, order, job_has_ended(job) ? REQUEST_STOP : REQUEST_CANCEL);
     return order;
 }
 
@@ -109,20 +110,17 @@ static int check_request(const struct order_context *context, enum job_request r
     return 0;
 }
 
-/* As in Kuscia, asking a job that has ended to end is no error. */
+/*
+ * As in Kuscia, asking a job that has ended to end is no error. A stop is kept even for a Failed
+ * job, which may have been only given up, or be restarting already.
+ */
 static bool is_needless(const struct order_context *context, enum job_request request)
 {
-    const json_t *job = context->job, *order = stored_order(context);
-    enum job_request earlier = job_request_of(order);
+    enum job_request earlier = job_request_of(stored_order(context));
 
-    if (request != REQUEST_STOP && request != REQUEST_CANCEL)
-        return false;
-    if (earlier == REQUEST_CANCEL || earlier == REQUEST_DELETE)
-        return true;
-    if (request == REQUEST_CANCEL)
-        return job_state_is_final(job_state_of(job));
-    return job_has_ended(job) && !json_get_bool(job, "given_up") &&
-           !(earlier == REQUEST_RESTART && request_is_pending(order, job));
+    return (request == REQUEST_STOP || request == REQUEST_CANCEL) &&
+           (earlier == REQUEST_CANCEL || earlier == REQUEST_DELETE ||
+            job_state_is_final(job_state_of(context->job)));
 }
 
 int order_request(const struct order_context *context, enum job_request request, json_t **out,

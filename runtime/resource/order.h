@@ -33,7 +33,7 @@ struct order_context {
 
 /*
  * Each gives the owner's new order, or an error if the job's state does not allow it. `*out` is
- * NULL if there is nothing to do, as when a job that has ended is stopped.
+ * NULL if there is nothing to do, as when a job in a final state is stopped.
  */
 int order_request(const struct order_context *context, enum job_request request, json_t **out,
                   struct error *err);

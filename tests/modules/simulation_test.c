@@ -96,7 +96,7 @@ static void store_submission(struct sim_node *node, const json_t *request, const
     require(node->world, sim_commit(node, &round.txn));
 }
 
-/* Returns the job's authority. */
+/* Returns the job's authority, or the lite that alone has it. */
 static struct sim_node *submit(struct world *world, const char *id)
 {
     struct sim_node *node = &world->nodes[pick(world, NODE_COUNT)], *hub = &world->nodes[HUB];
@@ -105,6 +105,8 @@ static struct sim_node *submit(struct world *world, const char *id)
 
     store_submission(node, request, NULL);
     if (node->config.mode != MODE_LITE)
+        return node;
+    if (world->troubled && pick(world, 20) == 0) /* a crash cuts the submission short */
         return node;
     store_submission(hub, request, node->id);
     return hub;

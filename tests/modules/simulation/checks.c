@@ -185,6 +185,10 @@ enum job_state check_agreement(struct world *world, const char *id, struct sim_n
     json_t *job = docs_body(&authority->store.all, KIND_JOB, id);
     bool deleted = count_of(world, fact("deleted %s", id)) > 0;
 
+    if (authority->config.mode == MODE_LITE) {
+        require(world, job ? job_state_of(job) == JOB_FAILED : is_cut_off(world, authority, id));
+        return job_state_of(job);
+    }
     require(world, deleted ? !job : job_has_ended(job));
     for (struct sim_node *node = world->nodes; node < world->nodes + NODE_COUNT; node++) {
         json_t *copy = docs_body(&node->store.all, KIND_JOB, id);

@@ -107,6 +107,8 @@ static void add_modules(struct sim_node *node)
     *next++ = (struct reconciler){ mode == MODE_LITE ? &uplink_rules : &controller_rules };
     if (mode != MODE_LITE)
         *next = (struct reconciler){ &scheduler_rules };
+    for (size_t i = 0; i < MAX_RECONCILERS; i++)
+        node->reconcilers[i].live = &node->store.live;
     node->mail = mode == MODE_LITE ? &brief_rules : &inbound_rules;
 }
 

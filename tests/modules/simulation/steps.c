@@ -15,6 +15,12 @@ void reconciler_wake(struct reconciler *reconciler, const char *key)
     ((struct subject *)map_get(&reconciler->subjects, key))->woken = true;
 }
 
+void reconciler_wake_all(struct reconciler *reconciler, const char *kind)
+{
+    DOCS_FOREACH(doc, docs_of_kind(reconciler->live, kind))
+        reconciler_wake(reconciler, doc->id);
+}
+
 #define RECONCILERS_FOREACH(each, node)                                         \
     for (struct reconciler * (each) = (struct reconciler *)(node)->reconcilers; \
          (each) < (node)->reconcilers + MAX_RECONCILERS && (each)->rules; (each)++)

@@ -29,6 +29,7 @@ enum {
 struct reconciler {
     const struct reconciler_rules *rules;
     void *arg;
+    const struct docs *live;
     struct map subjects;
 };
 
