@@ -1,6 +1,6 @@
 pkg_check_modules(cmocka REQUIRED QUIET IMPORTED_TARGET cmocka)
 
-sotto_library(sotto_test_support support sotto_runtime PkgConfig::cmocka)
+sotto_library(sotto_test_support support sotto_modules PkgConfig::cmocka)
 
 # Every NAME_test.c is a program of its own: runtime/base/text_test.c gives runtime_base_text_test.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)

@@ -8,29 +8,34 @@ static const struct doc *subject_of(const struct memory_store *store, const json
     return docs_get(&store->all, json_get_text(step, "kind"), json_get_text(step, "id"));
 }
 
-/* A condition sees the earlier steps of its own transaction. */
-static bool conditions_hold(const struct memory_store *store, const json_t *steps)
+/*
+ * The steps that write something, or NULL on a conflict. A condition sees the earlier steps of its
+ * own transaction.
+ */
+static json_t *writes_of(const struct memory_store *store, const json_t *steps)
 {
+    AUTO(json_release) json_t *writes = json_array();
+
     JSON_FOREACH(step, steps) {
+        const char *action = json_get_text(step, "do");
         const struct doc *doc = subject_of(store, step);
         int64_t revision = doc ? doc->revision : 0;
         bool live = doc && doc->live;
 
-        for (size_t i = 0; i < step_index; i++) {
-            json_t *earlier = json_array_get(steps, i);
-            const char *action = json_get_text(earlier, "do");
-
+        JSON_FOREACH(earlier, writes) {
             if (!text_equal(json_get_text(earlier, "id"), json_get_text(step, "id")) ||
-                !text_equal(json_get_text(earlier, "kind"), json_get_text(step, "kind")) ||
-                text_equal(action, "require") || (text_equal(action, "discard") && live))
+                !text_equal(json_get_text(earlier, "kind"), json_get_text(step, "kind")))
                 continue;
-            revision = text_equal(action, "put") ? store->revision + 1 : 0;
+            revision = text_equal(json_get_text(earlier, "do"), "put") ? store->revision + 1 : 0;
             live = json_get_bool(earlier, "live");
         }
         if (json_object_get(step, "expect") && json_get_int(step, "expect") != revision)
-            return false;
+            return NULL;
+        if (!text_equal(action, "require") && !(text_equal(action, "discard") && live) &&
+            (!json_object_get(step, "only") || json_get_int(step, "only") == revision))
+            json_array_append(writes, step);
     }
-    return true;
+    return MOVE(writes);
 }
 
 static void put(struct memory_store *store, const json_t *step)
@@ -52,18 +57,15 @@ static void put(struct memory_store *store, const json_t *step)
 bool memory_store_commit(struct memory_store *store, struct txn *txn)
 {
     AUTO(json_release) json_t *steps = MOVE(txn->steps);
+    AUTO(json_release) json_t *writes = writes_of(store, steps);
 
-    if (!conditions_hold(store, steps))
+    if (!writes)
         return false;
     store->revision += steps != NULL;
-    JSON_FOREACH(step, steps) {
-        const char *action = json_get_text(step, "do");
-        const struct doc *doc = subject_of(store, step);
-
-        if (text_equal(action, "put"))
+    JSON_FOREACH(step, writes) {
+        if (text_equal(json_get_text(step, "do"), "put"))
             put(store, step);
-        else if (text_equal(action, "delete") ||
-                 (text_equal(action, "discard") && doc && !doc->live))
+        else
             memory_store_remove(store, json_get_text(step, "kind"), json_get_text(step, "id"));
     }
     return true;

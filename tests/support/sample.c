@@ -51,7 +51,7 @@ void sample_put_table(struct memory_store *store)
 void sample_put_grant(struct memory_store *store, const char *id, const char *to, json_t *changes)
 {
     json_t *grant = test_json("{'to': '%s', 'fingerprint': 'key-of-%s', 'app': 'psi', 'uses': 0,"
-                              " 'table_uid': 'first', 'columns': []}",
+                              " 'app_digest': 'built-in', 'table_uid': 'first', 'columns': []}",
                               to, to);
 
     if (changes)

@@ -1,140 +1,62 @@
 #include "modules/controller/job_round.h"
 
-#include "modules/controller/lifecycle.h"
-#include "runtime/base/alloc.h"
-#include "runtime/resource/job_waits.h"
-#include "tests/support/expect.h"
-#include "tests/support/sample.h"
-#include "tests/support/test.h"
+#include "modules/controller/task.h"
+#include "runtime/resource/assignment.h"
+#include "runtime/resource/job_message.h"
+#include "tests/support/rig.h"
 
-#define START_MS 1000
-#define GIVEN "{'consent': 'given'}"
-#define WORK(state) "{'consent': 'given', 'tasks': {'t': {'state': '" state "'}}}"
-#define FAILED(cause) WORK("failed', 'cause': '" cause)
+#define GIVEN "'consent': 'given'"
+#define TO_BOB "job/" SAMPLE_UID "/bob/"
+#define TO_ALICE "job/" SAMPLE_UID "/alice/bob"
 
-/* One node, with a job that alice has initiated. */
-struct fixture {
-    struct memory_store store;
-    const char *domain;
-    int64_t now_ms, wake_ms;
-    struct buf text;
-};
+static struct rig_node *alice, *bob;
 
-static void fixture_release(struct fixture *f)
+static void begin(void)
 {
-    memory_store_release(&f->store);
-    buf_release(&f->text);
+    rig_reset(NULL);
+    alice = rig_add("alice", MODE_AUTONOMY);
+    bob = rig_add("bob", MODE_AUTONOMY);
 }
 
-static json_t *body(const struct fixture *f, const char *kind, const char *id)
+static void begin_running(void)
 {
-    return docs_body(&f->store.all, kind, id);
+    begin();
+    rig_submit(alice, "");
+    rig_spread_news();
+    assert_string_equal(rig_work(alice), "running");
+    assert_string_equal(rig_work(bob), "running");
 }
 
-static json_t *job(const struct fixture *f)
+static json_t *unsent(const struct rig_node *node, const char *id)
 {
-    return body(f, KIND_JOB, "job");
+    return json_object_get(rig_doc(node, KIND_OUTBOX, id), "message");
 }
 
-static void settle(struct fixture *f)
+static void bob_says(const char *members)
 {
-    for (int rounds = 0;; rounds++) {
-        AUTO(round_release)
-        struct round round = memory_store_round(&f->store, f->domain, "job", f->now_ms);
-
-        assert_true(rounds < 10);
-        job_round_decide(&round);
-        f->wake_ms = round.wake_ms;
-        if (txn_is_empty(&round.txn))
-            return;
-        assert_true(memory_store_commit(&f->store, &round.txn));
-    }
+    assert_int_equal(rig_tell(alice, "bob", members), CAUSE_NONE);
+    rig_settle();
 }
 
-static void put(struct fixture *f, const char *kind, const char *id, const char *text)
+static void a_job_succeeds_when_every_party_has_and_then_leaves_memory(UNUSED void **state)
 {
-    memory_store_put(&f->store, kind, id, "job", test_json("%s", text));
-    settle(f);
-}
-
-static void set_work(struct fixture *f, const char *alias, enum work_state state, enum cause cause)
-{
-    json_t *before = body(f, KIND_ASSIGNMENT, part_id("job", alias).text);
-
-    assert_non_null(before);
-    memory_store_put(&f->store, KIND_ASSIGNMENT, part_id("job", alias).text, "job",
-                     cause ? assignment_failed(before, cause, "private text", f->now_ms)
-                           : assignment_moved(before, state, f->now_ms));
-    settle(f);
-}
-
-static void begin_with(struct fixture *f, const char *domain, json_t *request)
-{
-    *f = (struct fixture){ .domain = domain, .now_ms = START_MS };
-    sample_pair(&f->store, text_equal(domain, "alice") ? "bob" : "alice");
-    sample_put_job(&f->store, sample_job(&f->store, request, f->now_ms));
-    settle(f);
-}
-
-static void begin(struct fixture *f, const char *domain)
-{
-    begin_with(
-        f, domain,
-        sample_request("job", "alice", json_pack("[o]", sample_psi_task("t", "alice", "bob"))));
-}
-
-static void begin_running(struct fixture *f)
-{
-    begin(f, "alice");
-    put(f, KIND_CONSENT, "job", GIVEN);
-    put(f, KIND_REPORT, "job/bob", GIVEN);
-    set_work(f, "t", WORK_RESERVED, CAUSE_NONE);
-    put(f, KIND_REPORT, "job/bob", WORK("reserved"));
-    assert_int_equal(work_state_of(body(f, KIND_ASSIGNMENT, "job/t")), WORK_STARTING);
-}
-
-static void assert_ends_at(struct fixture *f, int64_t deadline_ms, const char *failure)
-{
-    assert_int_equal(f->wake_ms, deadline_ms);
-    f->now_ms = deadline_ms - 1;
-    settle(f);
-    assert_false(job_has_ended(job(f)));
-    f->now_ms = deadline_ms;
-    settle(f);
-    assert_int_equal(job_state_of(job(f)), JOB_FAILED);
-    assert_json(json_object_get(job(f), "failure"), failure);
-}
-
-static void every_event_in_every_state_leads_where_it_should(UNUSED void **state)
-{
-    static const char letters[] = "PARSFXC"; /* by state; X is rejected */
-    /* Approval asked, all consent, rejection, failure, all done, cancel. */
-    static const char *const expected[JOB_STATE_COUNT] = {
-        [JOB_PENDING] = "ARXFPC",   [JOB_AWAITING_APPROVAL] = "ARXFAC",
-        [JOB_RUNNING] = "RRRFSC",   [JOB_SUCCEEDED] = "SSSSSS",
-        [JOB_FAILED] = "FFFFFF",    [JOB_REJECTED] = "XXXXXX",
-        [JOB_CANCELLED] = "CCCCCC",
-    };
-
-    for (enum job_state from = 0; from < JOB_STATE_COUNT; from++) {
-        char row[JOB_EVENT_COUNT + 1] = "";
-
-        for (enum job_event event = 0; event < JOB_EVENT_COUNT; event++)
-            row[event] = letters[job_next_state(from, event)];
-        assert_string_equal(row, expected[from]);
-    }
+    begin_running();
+    rig_end(bob, "/t/", CAUSE_NONE);
+    assert_string_equal(rig_state(alice), "Running");
+    rig_end(alice, "/t/", CAUSE_NONE);
+    assert_string_equal(rig_state(alice), "Succeeded");
+    assert_string_equal(rig_state(bob), "Succeeded");
+    assert_false(rig_is_live(alice) || rig_is_live(bob));
 }
 
 static void a_job_that_fails_our_own_checks_is_never_announced(UNUSED void **state)
 {
-    AUTO(fixture_release) struct fixture f;
-
-    begin(&f, "alice");
-    put(&f, KIND_CONSENT, "job", "{'consent': 'unable', 'cause': 'data_missing', 'task': 't'}");
-    assert_json(json_object_get(job(&f), "failure"),
-                "{'party': 'alice', 'task': 't', 'cause': 'data_missing'}");
-    assert_null(body(&f, KIND_OUTBOX, "job/bob"));
-    assert_null(docs_get(&f.store.live, KIND_JOB, "job"));
+    begin();
+    rig_submit(alice, "'tasks': [{'parties': [{'domain_id': 'alice',"
+                      " 'inputs': [{'table': 'pets'}]}, 'bob']}]");
+    assert_string_equal(rig_state(alice), "Failed alice t data_missing");
+    assert_null(rig_job(bob));
+    assert_false(rig_is_live(alice));
 }
 
 static void a_partners_answer_decides_the_state(UNUSED void **state)
@@ -143,220 +65,292 @@ static void a_partners_answer_decides_the_state(UNUSED void **state)
         const char *report, *description;
     } cases[] = {
         { GIVEN, "Running" },
-        { "{'consent': 'awaiting'}", "AwaitingApproval" },
-        { "{'consent': 'rejected', 'reason': 'no'}", "ApprovalReject at bob; its reason: no" },
-        { "{'consent': 'unable', 'cause': 'app_missing', 'task': 't'}",
+        { "'consent': 'awaiting'", "AwaitingApproval" },
+        { "'consent': 'rejected', 'reason': 'no'", "ApprovalReject at bob; its reason: no" },
+        { "'consent': 'unable', 'cause': 'app_missing', 'task': 't'",
           "Failed at bob, in task t: it does not have the app (app_missing)" },
-        { "{'consent': 'given', 'request': 'stop'}",
-          "Failed at bob: it stopped the job (stopped)" },
-        { "{'request': 'cancel'}", "Cancelled at bob: it stopped the job (stopped)" },
+        { GIVEN ", 'request': 'stop', 'serial': 1", "Failed at bob: it stopped the job (stopped)" },
+        { GIVEN ", 'request': 'stop'", "Running" },
+        { "'request': 'cancel', 'serial': 1", "Cancelled at bob: it stopped the job (stopped)" },
+        { "'request': 'delete', 'serial': 1", "Cancelled at bob: it stopped the job (stopped)" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO(fixture_release) struct fixture f;
+        AUTO(buf_release) struct buf text = { 0 };
 
-        begin(&f, "alice");
-        put(&f, KIND_CONSENT, "job", GIVEN);
-        put(&f, KIND_REPORT, "job/bob", cases[i].report);
-        job_describe(job(&f), &f.text);
-        assert_string_equal(buf_text(&f.text), cases[i].description);
-        assert_int_equal(job_state_of(json_object_get(body(&f, KIND_OUTBOX, "job/bob"), "message")),
-                         job_state_of(job(&f)));
+        begin();
+        bob->frozen = true;
+        rig_submit(alice, "");
+        bob_says(cases[i].report);
+        job_describe(rig_job(alice), &text);
+        assert_string_equal(buf_text(&text), cases[i].description);
+        assert_int_equal(job_state_of(unsent(alice, TO_BOB)), job_state_of(rig_job(alice)));
     }
 }
 
-static void each_wait_ends_the_job_exactly_at_its_deadline(UNUSED void **state)
+static void consent_to_an_earlier_attempt_does_not_start_the_next(UNUSED void **state)
 {
-    static const struct {
-        const char *report;
-        int64_t timeout_ms;
-        const char *failure;
-    } cases[] = {
-        { "{}", DELIVERY_TIMEOUT_MS, "{'party': 'bob', 'cause': 'undelivered'}" },
-        { "{'consent': 'awaiting'}", APPROVAL_TIMEOUT_MS,
-          "{'party': 'bob', 'cause': 'approval_timeout'}" },
-        { GIVEN, ROOM_TIMEOUT_MS, "{'party': 'alice', 'task': 't', 'cause': 'no_room'}" },
-    };
+    begin_running();
+    rig_ask(alice, REQUEST_STOP);
+    bob->frozen = true;
+    rig_ask(alice, REQUEST_RESTART);
+    bob_says(GIVEN ", 'attempt': 1");
+    assert_string_equal(rig_state(alice), "Pending");
+    bob_says(GIVEN);
+    assert_string_equal(rig_state(alice), "Running");
+}
 
-    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO(fixture_release) struct fixture f;
-
-        begin(&f, "alice");
-        put(&f, KIND_CONSENT, "job", GIVEN);
-        put(&f, KIND_REPORT, "job/bob", cases[i].report);
-        assert_ends_at(&f, START_MS + cases[i].timeout_ms, cases[i].failure);
-        assert_null(docs_get(&f.store.live, KIND_JOB, "job"));
-    }
+static void a_request_counts_once_however_often_it_is_sent(UNUSED void **state)
+{
+    begin_running();
+    bob->frozen = true;
+    bob_says(GIVEN ", 'request': 'stop', 'serial': 1");
+    rig_ask(alice, REQUEST_RESTART);
+    bob_says(GIVEN ", 'request': 'stop', 'serial': 1");
+    assert_string_equal(rig_state(alice), "Running");
+    bob_says(GIVEN ", 'request': 'stop', 'serial': 2");
+    assert_string_equal(rig_state(alice), "Failed bob stopped");
 }
 
 static void a_link_that_stays_down_ends_the_job_which_waits_for_its_engine(UNUSED void **state)
 {
-    AUTO(fixture_release) struct fixture f;
+    begin_running();
+    assert_int_equal(alice->wake_ms, 0);
+    alice->slow_to_stop = true;
+    rig.now_ms = 5000;
+    rig_set_link(bob, false);
+    assert_ends_at(alice, 5000 + MINUTE_MS, "Failed bob t unreachable");
+    assert_non_null(json_get_text(rig_part(alice, KIND_ASSIGNMENT, "1/t/alice//0"), "stop"));
+    assert_true(rig_is_live(alice));
+    rig_end(alice, "/t/", CAUSE_STOPPED);
+    assert_false(rig_is_live(alice));
+    assert_non_null(unsent(alice, TO_BOB));
+}
 
-    begin_running(&f);
-    assert_int_equal(f.wake_ms, 0);
-    put(&f, KIND_ROUTE, "bob", "{'up': false, 'since_ms': 5000}");
-    assert_ends_at(&f, 5000 + LINK_TIMEOUT_MS,
-                   "{'party': 'bob', 'task': 't', 'cause': 'unreachable'}");
-    assert_non_null(json_get_text(body(&f, KIND_ASSIGNMENT, "job/t"), "stop"));
-    assert_non_null(docs_get(&f.store.live, KIND_JOB, "job"));
-    set_work(&f, "t", WORK_FAILED, CAUSE_STOPPED);
-    assert_null(docs_get(&f.store.live, KIND_JOB, "job"));
-    assert_non_null(docs_get(&f.store.live, KIND_OUTBOX, "job/bob"));
+static void a_short_loss_of_the_link_fails_nothing(UNUSED void **state)
+{
+    begin_running();
+    rig_set_link(bob, false);
+    rig_end(bob, "/t/", CAUSE_NONE);
+    rig_run_at(RIG_START_MS + MINUTE_MS - 1);
+    rig_set_link(bob, true);
+    rig_run_at(DAY_MS);
+    rig_end(alice, "/t/", CAUSE_NONE);
+    assert_string_equal(rig_state(bob), "Succeeded");
 }
 
 static void an_engine_that_lost_its_partner_waits_for_the_partners_cause(UNUSED void **state)
 {
-    for (int answers = 0; answers < 2; answers++) {
-        AUTO(fixture_release) struct fixture f;
+    begin_running();
 
-        begin_running(&f);
-        set_work(&f, "t", WORK_FAILED, CAUSE_PARTNER_LEFT);
-        if (answers) {
-            put(&f, KIND_REPORT, "job/bob", FAILED("bad_input"));
-            assert_json(json_object_get(job(&f), "failure"),
-                        "{'party': 'bob', 'task': 't', 'cause': 'bad_input'}");
-        } else {
-            assert_ends_at(&f, START_MS + FAILING_GRACE_MS,
-                           "{'party': 'alice', 'task': 't', 'cause': 'partner_left'}");
-        }
-    }
+    const int64_t failed_ms = rig.now_ms;
+    rig_end(alice, "/t/", CAUSE_PARTNER_LEFT);
+    assert_string_equal(rig_phases(alice), "t:failing");
+    rig_end(bob, "/t/", CAUSE_BAD_INPUT);
+    assert_string_equal(rig_state(alice), "Failed bob t bad_input");
+
+    begin_running();
+    rig_end(alice, "/t/", CAUSE_PARTNER_LEFT);
+    assert_ends_at(alice, failed_ms + FAILING_GRACE_MS, "Failed alice t partner_left");
+
+    begin_running();
+    rig_set_link(bob, false);
+    rig_end(alice, "/t/", CAUSE_PARTNER_LEFT);
+    assert_ends_at(alice, failed_ms + FAILING_GRACE_MS, "Failed bob t unreachable");
 }
 
 static void a_peer_with_a_new_key_has_no_part_in_an_old_job(UNUSED void **state)
 {
     for (int initiates = 0; initiates < 2; initiates++) {
-        AUTO(fixture_release) struct fixture f;
+        begin_running();
 
-        begin(&f, initiates ? "alice" : "bob");
-        put(&f, KIND_PEER, initiates ? "bob" : "alice", "{'fingerprint': 'another-key'}");
-        assert_int_equal(cause_of(json_object_get(job(&f), "failure")), CAUSE_UNPAIRED);
+        struct rig_node *node = initiates ? alice : bob, *other = initiates ? bob : alice;
+        other->frozen = true;
+        memory_store_put(&node->store, KIND_PEER, other->id, NULL,
+                         test_json("{'fingerprint': 'another-key'}"));
+        rig_settle();
+        assert_string_equal(rig_state(node),
+                            initiates ? "Failed bob unpaired" : "Failed alice unpaired");
+        assert_int_equal(docs_of_kind(&node->store.live, KIND_OUTBOX)->count, 0);
+        assert_int_equal(node->replicas.count, 0);
     }
 }
 
-/* Ends the oldest task that is under way, until none is; writes who was under way each time. */
-static void run_tasks(struct fixture *f)
+/* Alice, whatever bob has answered, says that the job runs. */
+static void bob_hears(enum task_phase phase, const char *turn)
 {
-    while (!job_has_ended(job(f))) {
-        AUTO(memory_release) char *oldest = NULL;
+    AUTO(json_release) json_t *job = job_copy(rig_job(alice));
 
-        DOCS_FOREACH(assignment, docs_of_kind(&f->store.live, KIND_ASSIGNMENT)) {
-            if (work_has_ended(work_state_of(assignment->body)))
-                continue;
-            buf_append_text(&f->text, json_get_text(assignment->body, "alias"));
-            if (!oldest)
-                oldest = xstrdup(json_get_text(assignment->body, "alias"));
-        }
-        assert_non_null(oldest);
-        buf_append_text(&f->text, " ");
-        set_work(f, oldest, WORK_RESERVED, CAUSE_NONE);
-        set_work(f, oldest, WORK_SUCCEEDED, CAUSE_NONE);
-    }
-}
+    job_set_state(job, JOB_RUNNING, rig.now_ms);
 
-static void tasks_go_by_dependency_then_priority_within_the_parallelism(UNUSED void **state)
-{
-    static const char *const tasks[] = {
-        "'alias': 'a', 'priority': -1",
-        "'alias': 'b'",
-        "'alias': 'c'",
-        "'alias': 'd', 'priority': 9, 'dependencies': ['b', 'c']",
-    };
-    static const char *const orders[] = { "b c d a ", "bc ca ad d ", "abc bc c d " };
+    json_t *status = job_set_phase(job, "t", phase, rig.now_ms);
+    json_set_text(status, "turn", turn);
+    json_set_int(status, "round", 1);
 
-    for (size_t i = 0; i < ARRAY_SIZE(orders); i++) {
-        AUTO(fixture_release) struct fixture f;
-        json_t *request = sample_request("job", "alice", json_array());
-
-        for (size_t t = 0; t < ARRAY_SIZE(tasks); t++)
-            json_array_append_new(
-                json_object_get(request, "tasks"),
-                test_json("{%s, 'app_image': 'x', 'parties': [{'domain_id': 'alice'}]}", tasks[t]));
-        json_set_int(request, "max_parallelism", (int64_t)i + 1);
-        begin_with(&f, "alice", request);
-        put(&f, KIND_CONSENT, "job", GIVEN);
-        run_tasks(&f);
-        assert_string_equal(buf_text(&f.text), orders[i]);
-        assert_int_equal(job_state_of(job(&f)), JOB_SUCCEEDED);
-    }
-}
-
-static void hear(struct fixture *f, enum task_phase phase, const char *turn)
-{
-    json_t *copy = job_copy(job(f));
-
-    job_set_state(copy, JOB_RUNNING, f->now_ms);
-    job_set_phase(copy, "t", phase, turn, f->now_ms);
-    sample_put_job(&f->store, copy);
-    settle(f);
+    AUTO(json_release)
+    json_t *message = job_to_message(job, MESSAGE_JOB, 100 + ++rig.sequence, true);
+    assert_int_equal(rig_receive(bob, "alice", message), CAUSE_NONE);
+    rig_settle();
 }
 
 static void a_partner_works_only_with_consent_in_its_turn_and_once(UNUSED void **state)
 {
-    AUTO(fixture_release) struct fixture f;
+    begin();
+    bob->config.approve_workloads = true;
+    rig_submit(alice, "");
+    alice->frozen = true;
+    bob_hears(TASK_RESERVING, "bob");
+    bob_hears(TASK_RUNNING, NULL);
+    bob_hears(TASK_RESERVING, "alice");
+    rig_answer(bob, true);
+    assert_string_equal(rig_work(bob), "");
 
-    begin(&f, "bob");
-    put(&f, KIND_CONSENT, "job", "{'consent': 'awaiting'}");
-    hear(&f, TASK_RESERVING, "bob");
-    hear(&f, TASK_RUNNING, NULL);
-    put(&f, KIND_CONSENT, "job", GIVEN);
-    hear(&f, TASK_RESERVING, "alice");
-    assert_null(body(&f, KIND_ASSIGNMENT, "job/t"));
-
-    hear(&f, TASK_RESERVING, "bob");
-    hear(&f, TASK_RUNNING, NULL);
-    assert_int_equal(work_state_of(body(&f, KIND_ASSIGNMENT, "job/t")), WORK_QUEUED);
-    set_work(&f, "t", WORK_FAILED, CAUSE_BAD_INPUT);
-    hear(&f, TASK_RESERVING, "bob");
-    assert_json(json_object_get(body(&f, KIND_OUTBOX, "job/alice"), "message"),
+    bob_hears(TASK_RESERVING, "bob");
+    assert_string_equal(rig_work(bob), "reserved");
+    bob_hears(TASK_RUNNING, NULL);
+    rig_end(bob, "/t/", CAUSE_BAD_INPUT);
+    bob_hears(TASK_RESERVING, "bob");
+    bob_hears(TASK_RUNNING, NULL);
+    assert_string_equal(buf_text(&bob->launched), "1/t/bob//0 ");
+    assert_json(unsent(bob, TO_ALICE),
                 "{'type': 'report', 'job': 'job', 'uid': '" SAMPLE_UID "', 'sequence': 4,"
-                " 'consent': 'given', 'tasks': {'t': {'state': 'failed', 'cause': 'bad_input'}}}");
+                " 'speaker': 'bob', 'attempt': 1, 'consent': 'given',"
+                " 'tasks': {'t': {'state': 'failed', 'round': 1, 'cause': 'bad_input'}}}");
 }
 
-static void a_partner_frees_its_room_and_later_the_job_if_the_initiator_is_gone(UNUSED void **state)
+static void a_partner_ends_a_lease_that_the_initiator_does_not(UNUSED void **state)
 {
-    AUTO(fixture_release) struct fixture f;
+    const int64_t end_ms = RIG_START_MS + 30 * SECOND_MS + 2 * MINUTE_MS;
 
-    begin(&f, "bob");
-    put(&f, KIND_CONSENT, "job", GIVEN);
-    hear(&f, TASK_RESERVING, "bob");
-    set_work(&f, "t", WORK_RESERVED, CAUSE_NONE);
-    put(&f, KIND_ROUTE, "alice", "{'up': false, 'since_ms': 5000}");
-    assert_int_equal(f.wake_ms, 5000 + LINK_TIMEOUT_MS);
-    f.now_ms = f.wake_ms;
-    settle(&f);
-    assert_int_equal(cause_of(body(&f, KIND_ASSIGNMENT, "job/t")), CAUSE_PARTNER_LEFT);
-    f.now_ms = f.wake_ms;
-    settle(&f);
-    assert_ends_at(&f, 5000 + LINK_TIMEOUT_MS + APPROVAL_TIMEOUT_MS + DELIVERY_TIMEOUT_MS,
-                   "{'party': 'alice', 'cause': 'abandoned'}");
+    begin();
+    rig_set_room(alice, 1);
+    rig_submit(alice, "'job_id': 'hog', 'tasks': [{'parties': ['alice']}]");
+    rig_submit(alice, "");
+    alice->frozen = true;
+    bob_hears(TASK_RESERVING, "bob");
+    assert_int_equal(bob->wake_ms, end_ms);
+    rig_run_at(end_ms - 1);
+    assert_string_equal(rig_work(bob), "reserved");
+    rig_run_at(end_ms);
+    assert_string_equal(rig_work(bob), "failed:lease_expired");
 }
 
-static void a_partners_own_stop_holds_if_the_initiator_ignores_it(UNUSED void **state)
+static void a_request_that_can_never_fit_fails_at_once_and_says_so(UNUSED void **state)
 {
-    AUTO(fixture_release) struct fixture f;
+    static const struct {
+        const char *party, *text;
+    } cases[] = {
+        { "'replicas': 4, 'resources': {'cpu': 4, 'memory': '4Gi'}" },
+        { "'replicas': 5, 'min_replicas': 4" },
+        { "'replicas': 5",
+          "needs cpu 0, memory 0, replicas 5; bob has cpu 4, memory 4Gi, replicas 4" },
+        { "'resources': {'cpu': '4001m'}", "can never fit: it needs cpu 4001m," },
+        { "'resources': {'memory': '5Gi'}", "memory 5Gi, replicas 1;" },
+    };
 
-    begin(&f, "bob");
-    put(&f, KIND_ORDER, "job", "{'request': 'stop'}");
-    assert_ends_at(&f, START_MS + DELIVERY_TIMEOUT_MS, "{'party': 'bob', 'cause': 'stopped'}");
-    assert_null(docs_get(&f.store.live, KIND_JOB, "job"));
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO(buf_release) struct buf members = { 0 };
+
+        begin();
+        buf_printf(&members, "'tasks': [{'parties': ['alice', {'domain_id': 'bob', %s}]}]",
+                   cases[i].party);
+        rig_submit(alice, buf_text(&members));
+        assert_string_equal(rig_state(alice),
+                            cases[i].text ? "Failed bob t never_fits" : "Running");
+        assert_int_equal(alice->launched.length == 0, cases[i].text != NULL);
+        if (cases[i].text)
+            assert_contains(json_get_text(rig_part(bob, KIND_CONSENT, "bob"), "text"),
+                            cases[i].text);
+    }
+}
+
+static void a_restart_keeps_the_tasks_that_succeeded(UNUSED void **state)
+{
+    begin();
+    rig_submit(alice, "'tasks': [{'alias': 'a'}, {'alias': 'b', 'dependencies': ['a']},"
+                      " {'alias': 'c', 'dependencies': ['b'], 'parties': ['bob']}]");
+    rig_end(alice, "/a/", CAUSE_NONE);
+    rig_end(bob, "/a/", CAUSE_NONE);
+    rig_end(alice, "/b/", CAUSE_ENGINE_FAILED);
+    assert_string_equal(rig_phases(bob), "a:succeeded b:failed c:skipped");
+    rig_ask(bob, REQUEST_RESTART);
+    assert_string_equal(rig_state(alice), "Running");
+    assert_string_equal(rig_phases(bob), "a:succeeded b:running c:waiting");
+    rig_end(alice, "/b/", CAUSE_NONE);
+    rig_end(bob, "/b/", CAUSE_NONE);
+    rig_end(bob, "/c/", CAUSE_NONE);
+    assert_string_equal(rig_state(bob), "Succeeded");
+    assert_string_equal(buf_text(&bob->launched), "1/a/bob//0 1/b/bob//0 2/b/bob//0 2/c/bob//0 ");
+}
+
+static void two_attempts_never_overlap(UNUSED void **state)
+{
+    begin_running();
+    bob->slow_to_stop = true;
+    rig_ask(alice, REQUEST_SUSPEND);
+    rig_ask(alice, REQUEST_RESTART);
+    assert_string_equal(rig_state(alice), "Pending");
+    assert_string_equal(buf_text(&bob->launched), "1/t/bob//0 ");
+    rig_end(bob, "/1/t/", CAUSE_STOPPED);
+    assert_string_equal(buf_text(&bob->launched), "1/t/bob//0 2/t/bob//0 ");
+}
+
+static void an_app_that_goes_after_consent_fails_its_task(UNUSED void **state)
+{
+    begin();
+    rig_submit(alice, "'tasks': [{'alias': 'a', 'parties': ['alice']}, {'alias': 'b'}]");
+    memory_store_remove(&bob->store, KIND_APP, "sh");
+    rig_end(alice, "/a/", CAUSE_NONE);
+    assert_string_equal(rig_state(alice), "Failed bob b app_missing");
+    assert_string_equal(buf_text(&alice->launched), "1/a/alice//0 ");
+}
+
+static void a_partner_reports_that_an_engine_runs_only_once_it_has_for_a_moment(UNUSED void **state)
+{
+    begin();
+    rig_submit(alice, "");
+    assert_int_equal(bob->wake_ms, RIG_START_MS + RUNNING_NEWS_DELAY_MS);
+    assert_int_equal(work_state_of(report_task(rig_part(alice, KIND_REPORT, "bob"), "t")),
+                     WORK_RESERVED);
+    rig_spread_news();
+    assert_int_equal(work_state_of(report_task(rig_part(alice, KIND_REPORT, "bob"), "t")),
+                     WORK_RUNNING);
+}
+
+static void the_spec_is_sent_until_the_partner_has_answered(UNUSED void **state)
+{
+    begin();
+    bob->frozen = true;
+    rig_submit(alice, "");
+    assert_non_null(job_spec_of(unsent(alice, TO_BOB)));
+    bob_says(GIVEN);
+    assert_null(job_spec_of(unsent(alice, TO_BOB)));
+    rig_ask(alice, REQUEST_STOP);
+    rig_ask(alice, REQUEST_RESTART);
+    assert_non_null(job_spec_of(unsent(alice, TO_BOB)));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_event_in_every_state_leads_where_it_should),
+        cmocka_unit_test(a_job_succeeds_when_every_party_has_and_then_leaves_memory),
         cmocka_unit_test(a_job_that_fails_our_own_checks_is_never_announced),
         cmocka_unit_test(a_partners_answer_decides_the_state),
-        cmocka_unit_test(each_wait_ends_the_job_exactly_at_its_deadline),
+        cmocka_unit_test(consent_to_an_earlier_attempt_does_not_start_the_next),
+        cmocka_unit_test(a_request_counts_once_however_often_it_is_sent),
         cmocka_unit_test(a_link_that_stays_down_ends_the_job_which_waits_for_its_engine),
+        cmocka_unit_test(a_short_loss_of_the_link_fails_nothing),
         cmocka_unit_test(an_engine_that_lost_its_partner_waits_for_the_partners_cause),
         cmocka_unit_test(a_peer_with_a_new_key_has_no_part_in_an_old_job),
-        cmocka_unit_test(tasks_go_by_dependency_then_priority_within_the_parallelism),
         cmocka_unit_test(a_partner_works_only_with_consent_in_its_turn_and_once),
-        cmocka_unit_test(a_partner_frees_its_room_and_later_the_job_if_the_initiator_is_gone),
-        cmocka_unit_test(a_partners_own_stop_holds_if_the_initiator_ignores_it),
+        cmocka_unit_test(a_partner_ends_a_lease_that_the_initiator_does_not),
+        cmocka_unit_test(a_request_that_can_never_fit_fails_at_once_and_says_so),
+        cmocka_unit_test(a_restart_keeps_the_tasks_that_succeeded),
+        cmocka_unit_test(two_attempts_never_overlap),
+        cmocka_unit_test(an_app_that_goes_after_consent_fails_its_task),
+        cmocka_unit_test(a_partner_reports_that_an_engine_runs_only_once_it_has_for_a_moment),
+        cmocka_unit_test(the_spec_is_sent_until_the_partner_has_answered),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, rig_reset);
 }

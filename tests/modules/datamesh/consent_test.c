@@ -1,18 +1,31 @@
 #include "modules/datamesh/consent.h"
 
-#include "tests/support/expect.h"
-#include "tests/support/sample.h"
-#include "tests/support/test.h"
+#include "runtime/resource/demand.h"
+#include "tests/support/rig.h"
 
 #define NOW_MS 5000
-#define AWAITING "{'consent': 'awaiting'}"
+#define AWAITING "{'attempt': 1, 'consent': 'awaiting', 'ever_given': false, 'since_ms': 5000}"
 #define BOBS_INPUT "tasks/0/parties/1/inputs/0/"
+#define READS "{'domain_id': 'bob', 'inputs': [{'table': 'people'}]}"
+#define ON_TABLE "'tasks': [{'parties': [" READS "]}]"
+#define TABLELESS "'tasks': [{'parties': ['bob']}]"
 
-/* We are bob, with the table "people", and alice is our peer. */
-static void begin(struct memory_store *store)
+/* Bob decides. He has the table "people". */
+static struct rig_node *hub, *alice, *bob;
+
+static void begin_as(enum mode alices, enum mode bobs)
 {
-    sample_pair(store, "alice");
-    sample_put_table(store);
+    rig_reset(NULL);
+    rig.now_ms = NOW_MS;
+    hub = rig_add(RIG_MASTER, MODE_MASTER);
+    alice = rig_add("alice", alices);
+    bob = rig_add("bob", bobs);
+    hub->config.approve_workloads = bob->config.approve_workloads = true;
+}
+
+static void begin(void)
+{
+    begin_as(MODE_AUTONOMY, MODE_AUTONOMY);
 }
 
 static json_t *request_from_alice(const char *id)
@@ -20,36 +33,49 @@ static json_t *request_from_alice(const char *id)
     return sample_request(id, "alice", json_pack("[o]", sample_psi_task("t", "alice", "bob")));
 }
 
-static void receive(struct memory_store *store, json_t *request)
+/* Only stores it; no other decision is taken. */
+static void receive(json_t *request)
 {
-    sample_put_job(store, sample_job(store, request, NOW_MS));
+    json_t *job = sample_job(&bob->store, request, NOW_MS);
+
+    if (text_equal(job_initiator(job), "bob"))
+        json_object_set_new(job, "own", json_true());
+    else
+        json_object_update_new(job, test_json("{'source': 'alice', 'sequence': 1}"));
+    sample_put_job(&bob->store, job);
 }
 
-/* The decision sees only what it gathered. */
-static struct txn propose(const struct memory_store *store, const char *id)
+static json_t *decide(const char *id)
 {
-    AUTO(round_release) struct round round = memory_store_round(store, "bob", id, NOW_MS);
-    AUTO(docs_release) struct docs found = { 0 };
-    struct query query = { 0 };
+    struct txn txn = rig_propose(bob, &consent_rules, id);
 
-    consent_gather(&round, &query);
-    memory_store_query(store, &query, &found);
-    round.found = &found;
-    consent_decide(&round);
-    return (struct txn){ MOVE(round.txn.steps) };
+    assert_true(memory_store_commit(&bob->store, &txn));
+    return rig_doc(bob, KIND_CONSENT, part_id(id, "bob").text);
 }
 
-static json_t *decide(struct memory_store *store, const char *id)
+static void grant(const char *id, const char *changes)
 {
-    struct txn txn = propose(store, id);
-
-    assert_true(memory_store_commit(store, &txn));
-    return docs_body(&store->live, KIND_CONSENT, id);
+    sample_put_grant(&bob->store, id, "alice", test_json("{%s}", changes));
 }
 
-static int64_t uses(const struct memory_store *store, const char *grant)
+static void grant_sh(const char *to, const char *changes)
 {
-    return json_get_int(docs_body(&store->all, KIND_GRANT, grant), "uses");
+    sample_put_grant(
+        &bob->store, "g", to,
+        test_json("{'app': 'sh', 'app_digest': '%s'%s}", app_pin(&bob->store.live, "sh"), changes));
+}
+
+static int64_t uses(const char *id)
+{
+    return json_get_int(rig_doc(bob, KIND_GRANT, id), "uses");
+}
+
+/* Why bob consents, or else what he says. */
+static const char *basis(void)
+{
+    json_t *consent = rig_part(bob, KIND_CONSENT, "bob");
+
+    return json_get_text_or(consent, "basis", json_get_text_or(consent, "consent", "nothing"));
 }
 
 static void a_grant_covers_only_what_it_names_and_a_refusal_says_nothing_more(UNUSED void **state)
@@ -59,72 +85,69 @@ static void a_grant_covers_only_what_it_names_and_a_refusal_says_nothing_more(UN
         const char *path, *value; /* a change to the request */
         bool given;
     } cases[] = {
-        { "{}", NULL, NULL, true },
-        { "{'to': 'carol'}" },
-        { "{'fingerprint': 'her-old-key'}" },
-        { "{'app': 'other'}" },
-        { "{'table_uid': 'an-earlier-table-of-that-name'}" },
-        { "{'expires_ms': 5001}", NULL, NULL, true },
-        { "{'expires_ms': 5000}" },
-        { "{'max_uses': 2, 'uses': 1}", NULL, NULL, true },
-        { "{'max_uses': 2, 'uses': 2}" },
-        { "{'columns': ['id']}", NULL, NULL, true },
-        { "{'columns': ['name']}" },
-        { "{'columns': ['id', 'name']}", BOBS_INPUT "columns", "['id', ' NAME']", true },
-        { "{'columns': ['id']}", BOBS_INPUT "columns", "['id', 'age']" },
-        { "{'columns': ['id']}", BOBS_INPUT "columns", "['id', 'no-such-column']" },
-        { "{'columns': ['id']}", BOBS_INPUT "columns", NULL },
-        { "{}", BOBS_INPUT "columns", NULL, true },
-        { "{}", BOBS_INPUT "table", "'no-such-table'" },
-        { "{}", "tasks/0/app_image", "'no-such-app'" },
-        { "{}", "tasks/0", "{'alias': 't', 'app_image': 'x', 'parties': [{'domain_id': 'bob'}]}" },
+        { "", NULL, NULL, true },
+        { "'to': 'carol'" },
+        { "'fingerprint': 'her-old-key'" },
+        { "'app': 'other'" },
+        { "'app_digest': 'other'" },
+        { "'table_uid': 'an-earlier-table-of-that-name'" },
+        { "'expires_ms': 5001", NULL, NULL, true },
+        { "'expires_ms': 5000" },
+        { "'max_uses': 2, 'uses': 1", NULL, NULL, true },
+        { "'max_uses': 2, 'uses': 2" },
+        { "'columns': ['id']", NULL, NULL, true },
+        { "'columns': ['name']" },
+        { "'columns': ['id', 'name']", BOBS_INPUT "columns", "['id', ' NAME']", true },
+        { "'columns': ['id']", BOBS_INPUT "columns", "['id', 'age']" },
+        { "'columns': ['id']", BOBS_INPUT "columns", "['id', 'no-such-column']" },
+        { "'columns': ['id']", BOBS_INPUT "columns", NULL },
+        { "", BOBS_INPUT "columns", NULL, true },
+        { "", BOBS_INPUT "table", "'no-such-table'" },
+        { "", "tasks/0/app_image", "'no-such-app'" },
+        { "", "tasks/0", "{'alias': 't', 'app_image': 'x', 'parties': [{'domain_id': 'bob'}]}" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO(memory_store_release) struct memory_store store = { 0 };
         json_t *request = request_from_alice("job");
 
-        begin(&store);
-        sample_put_grant(&store, "g", "alice", test_json("%s", cases[i].grant));
+        begin();
+        grant("g", cases[i].grant);
         if (cases[i].path)
             sample_edit(request, cases[i].path, cases[i].value);
-        receive(&store, request);
+        receive(request);
 
-        int64_t before = uses(&store, "g");
-        if ((consent_of(decide(&store, "job")) == CONSENT_GIVEN) != cases[i].given)
+        int64_t before = uses("g");
+        if ((consent_of(decide("job")) == CONSENT_GIVEN) != cases[i].given)
             fail_msg("case %zu, with the grant %s", i, cases[i].grant);
         if (!cases[i].given)
-            assert_json(decide(&store, "job"), AWAITING);
-        decide(&store, "job");
-        assert_int_equal(uses(&store, "g"), before + cases[i].given);
+            assert_json(decide("job"), AWAITING);
+        decide("job");
+        assert_int_equal(uses("g"), before + cases[i].given);
     }
 }
 
 static void each_task_spends_a_use_and_all_are_covered_or_none(UNUSED void **state)
 {
-    AUTO(memory_store_release) struct memory_store store = { 0 };
     json_t *request = request_from_alice("job");
 
-    begin(&store);
+    begin();
     json_array_append_new(json_object_get(request, "tasks"), sample_psi_task("u", "alice", "bob"));
-    receive(&store, request);
-    sample_put_grant(&store, "g", "alice", test_json("{'max_uses': 1}"));
-    assert_json(decide(&store, "job"), AWAITING);
-    assert_int_equal(uses(&store, "g"), 0);
-    sample_put_grant(&store, "h", "alice", test_json("{'max_uses': 1}"));
-    assert_json(json_object_get(decide(&store, "job"), "grants"), "{'g': 1, 'h': 1}");
+    receive(request);
+    grant("g", "'max_uses': 1");
+    assert_json(decide("job"), AWAITING);
+    assert_int_equal(uses("g"), 0);
+    grant("h", "'max_uses': 1");
+    assert_json(json_object_get(decide("job"), "grants"), "{'g': 1, 'h': 1}");
 }
 
 static void an_unlimited_grant_is_used_before_a_limited_one(UNUSED void **state)
 {
-    AUTO(memory_store_release) struct memory_store store = { 0 };
-
-    begin(&store);
-    sample_put_grant(&store, "older", "alice", test_json("{'max_uses': 1}"));
-    sample_put_grant(&store, "unlimited", "alice", NULL);
-    sample_put_grant(&store, "newer", "alice", test_json("{'max_uses': 1}"));
-    receive(&store, request_from_alice("job"));
-    assert_json(json_object_get(decide(&store, "job"), "grants"), "{'unlimited': 1}");
+    begin();
+    grant("older", "'max_uses': 1");
+    grant("unlimited", "");
+    grant("newer", "'max_uses': 1");
+    receive(request_from_alice("job"));
+    assert_json(json_object_get(decide("job"), "grants"), "{'unlimited': 1}");
 }
 
 static void a_decision_is_void_if_its_grounds_change_before_it_commits(UNUSED void **state)
@@ -138,23 +161,22 @@ static void a_decision_is_void_if_its_grounds_change_before_it_commits(UNUSED vo
     };
 
     for (int race = 0; race < RACE_COUNT; race++) {
-        AUTO(memory_store_release) struct memory_store store = { 0 };
+        begin();
+        grant("g", "'max_uses': 1");
+        receive(request_from_alice("job"));
+        receive(request_from_alice("rival"));
 
-        begin(&store);
-        sample_put_grant(&store, "g", "alice", test_json("{'max_uses': 1}"));
-        receive(&store, request_from_alice("job"));
-        receive(&store, request_from_alice("rival"));
-
-        struct txn txn = propose(&store, "job");
+        struct txn txn = rig_propose(bob, &consent_rules, "job");
         if (race == LAST_USE_SPENT)
-            assert_int_equal(consent_of(decide(&store, "rival")), CONSENT_GIVEN);
+            assert_int_equal(consent_of(decide("rival")), CONSENT_GIVEN);
         else if (race == REVOKED)
-            memory_store_remove(&store, KIND_GRANT, "g");
+            memory_store_remove(&bob->store, KIND_GRANT, "g");
         else if (race == REJECTED)
-            memory_store_put(&store, KIND_ORDER, "job", "job", test_json("{'approved': false}"));
+            memory_store_put(&bob->store, KIND_ORDER, "job/bob", "job",
+                             test_json("{'rejected': true}"));
         else
-            receive(&store, request_from_alice("job"));
-        assert_false(memory_store_commit(&store, &txn));
+            receive(request_from_alice("job"));
+        assert_false(memory_store_commit(&bob->store, &txn));
     }
 }
 
@@ -164,20 +186,19 @@ static void the_owners_order_beats_a_grant_and_spends_none(UNUSED void **state)
         const char *order;
         enum consent consent;
     } cases[] = {
-        { "{'approved': true}", CONSENT_GIVEN },
-        { "{'approved': false}", CONSENT_REJECTED },
-        { "{'approved': true, 'request': 'cancel'}", CONSENT_COUNT },
+        { "{'approved_attempt': 1}", CONSENT_GIVEN },
+        { "{'rejected': true}", CONSENT_REJECTED },
+        { "{'approved_attempt': 1, 'request': 'cancel'}", CONSENT_COUNT },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO(memory_store_release) struct memory_store store = { 0 };
-
-        begin(&store);
-        sample_put_grant(&store, "g", "alice", NULL);
-        receive(&store, request_from_alice("job"));
-        memory_store_put(&store, KIND_ORDER, "job", "job", test_json("%s", cases[i].order));
-        assert_int_equal(consent_of(decide(&store, "job")), cases[i].consent);
-        assert_int_equal(uses(&store, "g"), 0);
+        begin();
+        grant("g", "");
+        receive(request_from_alice("job"));
+        memory_store_put(&bob->store, KIND_ORDER, "job/bob", "job",
+                         test_json("%s", cases[i].order));
+        assert_int_equal(consent_of(decide("job")), cases[i].consent);
+        assert_int_equal(uses("g"), 0);
     }
 }
 
@@ -190,19 +211,19 @@ static void our_own_job_needs_no_grant_but_must_be_possible(UNUSED void **state)
         { "task_input_config/keys/bob", "['AGE']", CAUSE_NONE },
         { "task_input_config/keys/bob", "['height']", CAUSE_COLUMN_MISSING },
         { "parties/0/inputs/0/table", "'pets'", CAUSE_DATA_MISSING },
-        { "parties/0/outputs/0/table", "'people'", CAUSE_OUTPUT_EXISTS },
+        { "parties/0/outputs/0/table", "'more'", CAUSE_OUTPUT_EXISTS },
         { "app_image", "'other'", CAUSE_APP_MISSING },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO(memory_store_release) struct memory_store store = { 0 };
         json_t *task = sample_psi_task("t", "bob", "alice");
 
-        begin(&store);
+        begin();
+        memory_store_put_archived(&bob->store, KIND_TABLE, "more", NULL, json_object());
         sample_edit(task, cases[i].path, cases[i].value);
-        receive(&store, sample_request("job", "bob", json_pack("[o]", task)));
+        receive(sample_request("job", "bob", json_pack("[o]", task)));
 
-        json_t *consent = decide(&store, "job");
+        json_t *consent = decide("job");
         assert_int_equal(consent_of(consent), cases[i].cause ? CONSENT_UNABLE : CONSENT_GIVEN);
         assert_int_equal(cause_of(consent), cases[i].cause);
     }
@@ -210,29 +231,147 @@ static void our_own_job_needs_no_grant_but_must_be_possible(UNUSED void **state)
 
 static void a_granted_job_that_cannot_run_spends_no_use(UNUSED void **state)
 {
-    AUTO(memory_store_release) struct memory_store store = { 0 };
     json_t *request = request_from_alice("job");
 
-    begin(&store);
-    sample_put_grant(&store, "g", "alice", NULL);
+    begin();
+    grant("g", "");
     sample_edit(request, BOBS_INPUT "columns", NULL);
     sample_edit(request, "tasks/0/task_input_config/keys/bob", "['height']");
-    receive(&store, request);
-    assert_int_equal(cause_of(decide(&store, "job")), CAUSE_COLUMN_MISSING);
-    assert_int_equal(uses(&store, "g"), 0);
+    receive(request);
+    assert_int_equal(cause_of(decide("job")), CAUSE_COLUMN_MISSING);
+    assert_int_equal(uses("g"), 0);
 }
 
 static void a_task_without_inputs_does_not_ride_on_anothers_grant(UNUSED void **state)
 {
-    AUTO(memory_store_release) struct memory_store store = { 0 };
     json_t *request = request_from_alice("job");
 
-    begin(&store);
+    begin();
     sample_edit(request, "tasks/1",
-                "{'alias': 'u', 'app_image': 'other', 'parties': [{'domain_id': 'bob'}]}");
-    receive(&store, request);
-    sample_put_grant(&store, "g", "alice", NULL);
-    assert_json(decide(&store, "job"), AWAITING);
+                "{'alias': 'u', 'app_image': 'sh', 'parties': [{'domain_id': 'bob'}]}");
+    receive(request);
+    grant("g", "");
+    assert_json(decide("job"), AWAITING);
+    bob->config.approve_workloads = false;
+    assert_json(json_object_get(decide("job"), "grants"), "{'g': 1}");
+}
+
+static void the_first_row_of_the_table_of_consent_that_fits_applies(UNUSED void **state)
+{
+    enum {
+        GRANTED = 1,
+        BOB_LAX = 2,
+        HUB_LAX = 4,
+    };
+    static const struct {
+        enum mode alices, bobs;
+        struct rig_node **submitter;
+        const char *members;
+        int flags;
+        const char *basis;
+    } cases[] = {
+        { MODE_AUTONOMY, MODE_AUTONOMY, &bob, ON_TABLE, GRANTED, "ownership" },
+        { MODE_AUTONOMY, MODE_AUTONOMY, &alice, ON_TABLE, GRANTED, "grant" },
+        { MODE_AUTONOMY, MODE_AUTONOMY, &alice, TABLELESS, BOB_LAX, "setting" },
+        { MODE_AUTONOMY, MODE_AUTONOMY, &alice, TABLELESS, GRANTED, "awaiting" },
+        { MODE_AUTONOMY, MODE_AUTONOMY, &alice, ON_TABLE, BOB_LAX, "awaiting" },
+        { MODE_LITE, MODE_AUTONOMY, &alice, ON_TABLE, GRANTED, "grant" },
+        { MODE_LITE, MODE_AUTONOMY, &hub, TABLELESS, HUB_LAX, "awaiting" },
+        { MODE_LITE, MODE_LITE, &bob, ON_TABLE, 0, "ownership" },
+        { MODE_LITE, MODE_LITE, &alice, ON_TABLE, GRANTED, "grant" },
+        { MODE_LITE, MODE_LITE, &alice, TABLELESS, 0, "master" },
+        { MODE_LITE, MODE_LITE, &hub, TABLELESS, 0, "master" },
+        { MODE_LITE, MODE_LITE, &alice, ON_TABLE, BOB_LAX | HUB_LAX, "awaiting" },
+        { MODE_LITE, MODE_LITE, &hub, "'initiator': 'bob', " ON_TABLE, 0, "awaiting" },
+        { MODE_LITE, MODE_LITE, &hub, "'initiator': 'bob', " ON_TABLE, GRANTED, "grant" },
+        { MODE_AUTONOMY, MODE_LITE, &alice, ON_TABLE, GRANTED, "grant" },
+        { MODE_AUTONOMY, MODE_LITE, &alice, TABLELESS, 0, "awaiting" },
+        { MODE_AUTONOMY, MODE_LITE, &alice, TABLELESS, HUB_LAX, "master" },
+        { MODE_AUTONOMY, MODE_LITE, &alice, TABLELESS, BOB_LAX, "setting" },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        begin_as(cases[i].alices, cases[i].bobs);
+        bob->config.approve_workloads = !(cases[i].flags & BOB_LAX);
+        hub->config.approve_workloads = !(cases[i].flags & HUB_LAX);
+        if (cases[i].flags & GRANTED)
+            grant_sh(*cases[i].submitter == alice ? "alice" : "bob", "");
+        rig_submit(*cases[i].submitter, cases[i].members);
+        if (!text_equal(basis(), cases[i].basis))
+            fail_msg("case %zu: %s", i, basis());
+        assert_int_equal(uses("g"), text_equal(basis(), "grant"));
+        assert_int_equal(bob->replicas.count, !text_equal(basis(), "awaiting"));
+    }
+}
+
+static void each_attempt_spends_a_use_for_the_tasks_that_it_runs(UNUSED void **state)
+{
+    begin();
+    grant_sh("alice", ", 'max_uses': 3");
+    rig_submit(alice, "'tasks': [{'alias': 'a', 'parties': [" READS "]},"
+                      " {'alias': 'b', 'parties': [" READS "]}]");
+    rig_end(bob, "/a/", CAUSE_NONE);
+    rig_end(bob, "/b/", CAUSE_ENGINE_FAILED);
+    rig_ask(alice, REQUEST_RESTART);
+    assert_int_equal(uses("g"), 3);
+    rig_end(bob, "/b/", CAUSE_ENGINE_FAILED);
+    rig_ask(alice, REQUEST_RESTART);
+    assert_string_equal(rig_state(alice), "AwaitingApproval");
+}
+
+static void a_party_whose_tasks_have_all_succeeded_is_not_asked_again(UNUSED void **state)
+{
+    begin();
+    rig_submit(alice, "'tasks': [{'parties': [" READS "]}, {'alias': 'u', 'parties': ['alice']}]");
+    rig_answer(bob, true);
+    rig_end(bob, "/t/", CAUSE_NONE);
+    rig_end(alice, "/u/", CAUSE_ENGINE_FAILED);
+    rig_ask(alice, REQUEST_RESTART);
+    assert_string_equal(rig_work(alice), "running");
+    assert_json(json_object_get(rig_part(bob, KIND_CONSENT, "bob"), "apps"), "{}");
+}
+
+static void a_grant_does_not_undo_the_owners_stop_but_his_own_restart_does(UNUSED void **state)
+{
+    for (int by_bob = 0; by_bob < 2; by_bob++) {
+        begin();
+        grant_sh("alice", "");
+        rig_submit(alice, ON_TABLE);
+        rig_ask(bob, REQUEST_STOP);
+        rig_ask(by_bob ? bob : alice, REQUEST_RESTART);
+        assert_string_equal(basis(), by_bob ? "grant" : "awaiting");
+    }
+}
+
+static void a_grant_holds_a_host_app_to_its_definition_and_to_whole_tables(UNUSED void **state)
+{
+    begin();
+    grant_sh("alice", "");
+    rig_put_app(bob, "sh", "cat");
+    rig_submit(alice, ON_TABLE);
+    assert_string_equal(basis(), "awaiting");
+    rig_put_app(bob, "sh", "true");
+    rig_settle();
+    assert_string_equal(basis(), "grant");
+
+    begin();
+    grant_sh("alice", ", 'columns': ['id']");
+    rig_submit(alice, "'tasks': [{'parties': [{'domain_id': 'bob',"
+                      " 'inputs': [{'table': 'people', 'columns': ['id']}]}]}]");
+    assert_string_equal(basis(), "awaiting");
+}
+
+static void a_table_that_the_job_itself_makes_takes_approval_and_need_not_exist(UNUSED void **state)
+{
+    begin();
+    grant_sh("alice", "");
+    rig_submit(alice, "'tasks': [{'parties': [{'domain_id': 'bob', 'inputs': [{'table': 'people'}],"
+                      " 'outputs': [{'table': 'mid'}]}]}, {'alias': 'u', 'dependencies': ['t'],"
+                      " 'parties': [{'domain_id': 'bob', 'inputs': [{'table': 'mid'}]}]}]");
+    assert_string_equal(basis(), "awaiting");
+    rig_answer(bob, true);
+    assert_string_equal(basis(), "approval");
+    assert_int_equal(uses("g"), 0);
 }
 
 int main(void)
@@ -246,7 +385,13 @@ int main(void)
         cmocka_unit_test(our_own_job_needs_no_grant_but_must_be_possible),
         cmocka_unit_test(a_granted_job_that_cannot_run_spends_no_use),
         cmocka_unit_test(a_task_without_inputs_does_not_ride_on_anothers_grant),
+        cmocka_unit_test(the_first_row_of_the_table_of_consent_that_fits_applies),
+        cmocka_unit_test(each_attempt_spends_a_use_for_the_tasks_that_it_runs),
+        cmocka_unit_test(a_party_whose_tasks_have_all_succeeded_is_not_asked_again),
+        cmocka_unit_test(a_grant_does_not_undo_the_owners_stop_but_his_own_restart_does),
+        cmocka_unit_test(a_grant_holds_a_host_app_to_its_definition_and_to_whole_tables),
+        cmocka_unit_test(a_table_that_the_job_itself_makes_takes_approval_and_need_not_exist),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, rig_reset);
 }

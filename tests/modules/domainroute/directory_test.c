@@ -240,7 +240,7 @@ static void apps_arrive_in_as_many_messages_as_they_need(UNUSED void **state)
     enrol(&lite);
     put_app(&lite, "gone", 1);
     put_app(&lite, "app-0", 1);
-    for (int i = 0; i < 20; i++) {
+    for (int i = 0; i < 40; i++) {
         AUTO(memory_release) char *name = xasprintf("app-%d", i);
 
         put_app(&master, name, 60000);
@@ -259,7 +259,7 @@ static void apps_arrive_in_as_many_messages_as_they_need(UNUSED void **state)
     }
     assert_int_equal(messages, 4);
     assert_true(json_get_bool(docs_body(&lite.live, KIND_PEER, "hub"), "briefed"));
-    assert_int_equal(docs_of_kind(&lite.live, KIND_APP)->count, 20);
+    assert_int_equal(docs_of_kind(&lite.live, KIND_APP)->count, 40);
     DOCS_FOREACH(app, docs_of_kind(&lite.live, KIND_APP))
         assert_true(json_equal(app->body, docs_body(&master.live, KIND_APP, app->id)));
 }

@@ -1,75 +1,150 @@
 #include "modules/scheduler/reservation.h"
 
-#include "runtime/resource/job.h"
-#include "tests/support/memory_store.h"
-#include "tests/support/test.h"
+#include "runtime/resource/machine.h"
+#include "tests/support/rig.h"
 
-#define NOW_MS 100000
-#define MAX_ASSIGNMENTS 4
+/* By work state: asked, queued, reserved, starting, going, done and failed. */
+static const char letters[] = "aqrsgdf";
 
-/* By work state: queued, reserved, starting, going, done and failed. */
-static const char letters[] = "qrsgdf";
-
-static void room_goes_in_order_of_arrival_and_a_lease_ends_only_under_demand(UNUSED void **state)
+/* Takes `changes`. A replica that holds room is on bob's home. */
+static void put_replica(struct rig_node *node, const char *job, char letter, json_t *changes)
 {
+    enum work_state state = (enum work_state)(strchr(letters, letter) - letters);
+    json_t *body = test_json("{'state': '%s', 'alias': 't', 'domain': 'bob', 'required': true}",
+                             work_state_name(state));
+
+    json_set_text(body, "machine", state >= WORK_RESERVED ? "bob" : NULL);
+    json_object_update_new(body, changes ? changes : json_object());
+    memory_store_put(&node->store, KIND_ASSIGNMENT, (char[]){ (char)('a' + rig.sequence++), '\0' },
+                     job, body);
+}
+
+static void schedule(struct rig_node *node)
+{
+    struct txn txn = rig_propose(node, &scheduler_rules, "capacity");
+
+    assert_true(memory_store_commit(&node->store, &txn));
+    txn = rig_propose(node, &scheduler_rules, "capacity");
+    assert_true(txn_is_empty(&txn));
+}
+
+static struct rig_node *begin(int replicas)
+{
+    rig_reset(NULL);
+
+    struct rig_node *bob = rig_add("bob", MODE_AUTONOMY);
+    rig_set_room(bob, replicas);
+    return bob;
+}
+
+static void room_goes_to_whole_gangs_in_order_of_arrival(UNUSED void **state)
+{
+    /* Each word is a gang. An x is asked for, and is not required. */
     static const struct {
         int capacity;
         const char *before, *after;
-        int ages_ms[MAX_ASSIGNMENTS];
-        int64_t wake_ms;
     } cases[] = {
         { 1, "", "" },
-        { 2, "qqq", "qrr", { 1, 3, 2 } },
-        { 2, "qqq", "rrq" },
-        { 1, "dfq", "dfr" },
-        { 2, "sgq", "sgq", { LEASE_MS, LEASE_MS } },
-        { 1, "ggq", "ggq" },
-        { 1, "rq", "rq", { LEASE_MS - 1 }, NOW_MS + 1 },
-        { 1, "rq", "qr", { LEASE_MS } },
-        { 1, "r", "r", { 2 * LEASE_MS } },
-        { 2, "rq", "rr", { 2 * LEASE_MS } },
-        { 2, "rrq", "qrr", { LEASE_MS, LEASE_MS } },
-        { 1, "rgq", "qgq", { LEASE_MS } },
+        { 2, "a a a", "r r q" },
+        { 2, "q a q", "r r q" },
+        { 1, "d f q", "d f r" },
+        { 2, "s g q", "s g q" },
+        { 1, "g g a", "g g q" },
+        { 1, "r q", "r q" },
+        { 1, "q r", "q r" },
+        { 2, "r q", "r r" },
+        { 3, "aa aa", "rr qq" },
+        { 3, "g aaa aa a", "g qqq rr q" },
+        { 3, "aaxx a", "rrrq q" },
+        { 1, "aax a", "qqq r" },
+        { 2, "gdx", "gdr" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO(memory_store_release) struct memory_store store = { 0 };
-        AUTO(round_release) struct round round = memory_store_round(&store, "bob", "", NOW_MS);
         AUTO(buf_release) struct buf after = { 0 };
+        struct rig_node *bob = begin(cases[i].capacity);
+        char job[] = "a";
 
-        for (size_t n = 0; cases[i].before[n]; n++)
-            memory_store_put(
-                &store, KIND_ASSIGNMENT, (char[]){ (char)('a' + n), '\0' }, "job",
-                test_json("{'state': '%s', 'since_ms': %d}",
-                          work_state_name(strchr(letters, cases[i].before[n]) - letters),
-                          NOW_MS - cases[i].ages_ms[n]));
-        reservation_decide(&round, cases[i].capacity);
-        assert_true(memory_store_commit(&store, &round.txn));
-        DOCS_FOREACH(assignment, docs_of_kind(&store.live, KIND_ASSIGNMENT))
-            buf_append(&after, &letters[work_state_of(assignment->body)], 1);
+        for (const char *c = cases[i].before; *c; c++) {
+            if (*c == ' ')
+                job[0]++;
+            else
+                put_replica(bob, job, (char)(*c == 'x' ? 'a' : *c),
+                            json_pack("{sb}", "required", *c != 'x'));
+        }
+        schedule(bob);
+        job[0] = 'a';
+        DOCS_FOREACH(assignment, docs_of_kind(&bob->store.live, KIND_ASSIGNMENT)) {
+            buf_printf(&after, "%s%c", *assignment->parent == *job ? "" : " ",
+                       letters[work_state_of(assignment->body)]);
+            job[0] = *assignment->parent;
+        }
         assert_string_equal(buf_text(&after), cases[i].after);
-        assert_int_equal(round.wake_ms, cases[i].wake_ms);
     }
 }
 
-static void room_is_not_passed_on_if_its_holder_starts_meanwhile(UNUSED void **state)
+static void cpu_and_memory_that_are_held_are_not_given_again(UNUSED void **state)
 {
-    AUTO(memory_store_release) struct memory_store store = { 0 };
-    AUTO(round_release) struct round round = memory_store_round(&store, "bob", "", NOW_MS);
+    static const char *const keys[] = { "cpu_milli", "memory_bytes" };
 
-    memory_store_put(&store, KIND_ASSIGNMENT, "a", "job", test_json("{'state': 'reserved'}"));
-    memory_store_put(&store, KIND_ASSIGNMENT, "b", "job", test_json("{'state': 'queued'}"));
-    reservation_decide(&round, 1);
-    memory_store_put(&store, KIND_ASSIGNMENT, "a", "job", test_json("{'state': 'starting'}"));
-    assert_false(memory_store_commit(&store, &round.txn));
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+        struct rig_node *bob = begin(0);
+
+        memory_store_put(&bob->store, KIND_MACHINE, "bob", "bob", machine_new("host", 10, 10, 9));
+        put_replica(bob, "one", 'g', json_pack("{si}", keys[i], 6));
+        put_replica(bob, "two", 'a', json_pack("{si}", keys[i], 5));
+        put_replica(bob, "three", 'a', json_pack("{si}", keys[i], 4));
+        schedule(bob);
+        assert_string_equal(rig_work(bob), "running queued reserved");
+    }
+}
+
+static void a_replica_goes_to_a_machine_of_its_domain_that_is_up(UNUSED void **state)
+{
+    static const struct {
+        bool home_up, worker_up, needs_home;
+        const char *machine;
+    } cases[] = {
+        { true, true, false, RIG_WORKER },  { true, true, true, "bob" },
+        { true, false, false, "bob" },      { false, true, true, "none" },
+        { false, true, false, RIG_WORKER }, { false, false, false, "none" },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        rig_reset(NULL);
+
+        struct rig_node *hub = rig_add(RIG_MASTER, MODE_MASTER);
+        rig_set_room(rig_add("alice", MODE_LITE), 99);
+        rig_set_link(rig_add("bob", MODE_LITE), cases[i].home_up);
+        rig_set_link(rig_add(RIG_WORKER, MODE_LITE), cases[i].worker_up);
+        put_replica(hub, "other", 'g', NULL);
+        put_replica(hub, "job", 'a', json_pack("{sb}", "needs_home", cases[i].needs_home));
+        schedule(hub);
+        assert_string_equal(json_get_text_or(rig_doc(hub, KIND_ASSIGNMENT, "b"), "machine", "none"),
+                            cases[i].machine);
+    }
+}
+
+static void no_room_is_given_to_a_gang_that_is_stopped_meanwhile(UNUSED void **state)
+{
+    struct rig_node *bob = begin(2);
+
+    put_replica(bob, "job", 'q', NULL);
+    put_replica(bob, "job", 'q', NULL);
+
+    struct txn txn = rig_propose(bob, &scheduler_rules, "capacity");
+    memory_store_put(&bob->store, KIND_ASSIGNMENT, "b", "job", test_json("{'state': 'failed'}"));
+    assert_false(memory_store_commit(&bob->store, &txn));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(room_goes_in_order_of_arrival_and_a_lease_ends_only_under_demand),
-        cmocka_unit_test(room_is_not_passed_on_if_its_holder_starts_meanwhile),
+        cmocka_unit_test(room_goes_to_whole_gangs_in_order_of_arrival),
+        cmocka_unit_test(cpu_and_memory_that_are_held_are_not_given_again),
+        cmocka_unit_test(a_replica_goes_to_a_machine_of_its_domain_that_is_up),
+        cmocka_unit_test(no_room_is_given_to_a_gang_that_is_stopped_meanwhile),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, rig_reset);
 }

@@ -11,8 +11,9 @@ struct fixture {
     struct config config;
     struct reconciler *reconciler;
     struct reply *commit;
-    int rounds;
+    int rounds, queries;
     bool writes, wakes_itself;
+    const char *change_in_query; /* the body that the note gets during the first one */
     int64_t deadline_ms, decided_ms;
 };
 
@@ -25,8 +26,20 @@ static void stub_commit(void *self, json_t *steps, struct reply *reply)
     json_decref(steps);
 }
 
-static void stub_query(UNUSED void *self, json_t *steps, struct reply *reply)
+static void change_to(struct fixture *f, const char *body)
 {
+    AUTO(json_release)
+    json_t *records = test_json("[{'kind': 'note', 'id': 'a', 'live': true, 'body': %s}]", body);
+
+    store_apply(f->node.store, records);
+}
+
+static void stub_query(void *self, json_t *steps, struct reply *reply)
+{
+    struct fixture *f = self;
+
+    if (f->queries++ == 0 && f->change_in_query)
+        change_to(f, f->change_in_query);
     reply_send(reply, test_json("[{'kind': 'memo', 'id': '%s', 'body': {'n': 1}}]",
                                 json_get_text(json_array_get(steps, 0), "id")));
     json_decref(steps);
@@ -43,16 +56,21 @@ static void on_change(struct reconciler *reconciler, UNUSED const struct docs *l
     reconciler_wake(reconciler, doc->id);
 }
 
+static const char *memo_of(const struct round *round)
+{
+    return json_get_text_or(docs_body(round->live, "note", round->key), "memo", round->key);
+}
+
 static void gather(const struct round *round, struct query *query)
 {
-    query_get(query, "memo", round->key);
+    query_get(query, "memo", memo_of(round));
 }
 
 static void decide(void *arg, struct round *round)
 {
     struct fixture *f = arg;
 
-    assert_json(docs_body(round->found, "memo", round->key), "{'n': 1}");
+    assert_json(docs_body(round->found, "memo", memo_of(round)), "{'n': 1}");
     if (f->rounds++ == 0 && f->wakes_itself)
         reconciler_wake(f->reconciler, round->key);
     if (!round_is_past(round, f->deadline_ms))
@@ -64,10 +82,7 @@ static void decide(void *arg, struct round *round)
 
 static void change(struct fixture *f)
 {
-    AUTO(json_release)
-    json_t *records = test_json("[{'kind': 'note', 'id': 'a', 'live': true, 'body': {}}]");
-
-    store_apply(f->node.store, records);
+    change_to(f, "{}");
 }
 
 static int set_up(void **state)
@@ -169,6 +184,27 @@ static void a_deadline_brings_a_round_without_any_change(void **state)
     run_until(f->node.loop, f->decided_ms >= f->deadline_ms);
 }
 
+static void a_query_that_is_outdated_when_it_ends_is_asked_again(void **state)
+{
+    struct fixture *f = *state;
+
+    f->change_in_query = "{'memo': 'another'}";
+    run_until(f->node.loop, f->commit);
+    assert_int_equal(f->queries, 2);
+    assert_int_equal(f->rounds, 1);
+    end_commit(f, NULL);
+    assert_null(reconciler_check(f->reconciler));
+}
+
+static void a_change_that_leaves_the_query_alone_does_not_delay_it(void **state)
+{
+    struct fixture *f = *state;
+
+    f->change_in_query = "{'other': 1}";
+    run_until(f->node.loop, f->commit);
+    assert_int_equal(f->queries, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +218,10 @@ int main(void)
             conflicts_and_failures_are_tried_again_and_only_failures_show, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_deadline_brings_a_round_without_any_change, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_query_that_is_outdated_when_it_ends_is_asked_again,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_change_that_leaves_the_query_alone_does_not_delay_it,
+                                        set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

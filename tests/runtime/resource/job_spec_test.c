@@ -2,9 +2,7 @@
 
 #include "runtime/base/alloc.h"
 #include "runtime/resource/app.h"
-#include "tests/support/expect.h"
-#include "tests/support/sample.h"
-#include "tests/support/test.h"
+#include "tests/support/rig.h"
 
 /* A change to a valid request, and what is then said of it. */
 struct fault {
@@ -50,7 +48,7 @@ static void the_stored_form_has_its_defaults_and_parses_to_itself(UNUSED void **
     assert_json(job_spec_task(spec, "two"),
                 "{'alias': 'two', 'app_image': 'other', 'dependencies': ['one'], 'priority': 0,"
                 " 'parties': [{'domain_id': 'carol', 'inputs': [], 'outputs': []}],"
-                " 'task_input_config': ''}");
+                " 'tolerable': false, 'task_input_config': ''}");
     assert_ok(job_spec_parse(spec, &again, &err));
     assert_true(json_equal(spec, again));
 
@@ -67,6 +65,30 @@ static void an_error_names_its_place(UNUSED void **state)
         { "task", "[]", "unknown field \"task\"; did you mean \"tasks\"?" },
         { "max_parallelism", "-1", "max_parallelism must be a whole number from 0 to 128" },
         { "max_parallelism", "'2'", "max_parallelism must be a whole number" },
+        { "schedule_mode", "'strict'", "schedule_mode must be Strict or BestEffort" },
+        { "schedule_mode", "1", "schedule_mode must be text" },
+        { "custom_fields", "[]", "custom_fields: must map up to 64 names" },
+        { "custom_fields", "{'a': 1}", "custom_fields: a must be text" },
+        { "tasks/1/task_id", "'a/b'", "tasks[1]: task_id" },
+        { "tasks/1/tolerable", "1", "tasks[1]: tolerable must be true or false" },
+        { "tasks/1/schedule_config", "3", "tasks[1]: schedule_config: must be an object" },
+        { "tasks/1/schedule_config", "{'min_member': 1}", "did you mean \"min_members\"?" },
+        { "tasks/1/schedule_config", "{'min_members': 2}",
+          "tasks[1]: schedule_config: min_members is more than the task's 1 domains" },
+        { "tasks/1/parties/0/role", "'a/b'", "tasks[1]: parties[0]: role" },
+        { "tasks/1/parties/0/resources", "{'gpu': 1}", "parties[0]: resources: unknown field" },
+        { "tasks/1/parties/0/resources", "{'cpu': '-1'}", "tasks[1]: parties[0]: resources: cpu" },
+        { "tasks/1/parties/0", "{'domain_id': 'carol', 'replicas': 2, 'min_replicas': 3}",
+          "tasks[1]: parties[0]: min_replicas is more than replicas" },
+        { "tasks/1/parties/0",
+          "{'domain_id': 'carol', 'min_replicas': 1, 'outputs': [{'table': 'x'}]}",
+          "tasks[1]: parties[0]: min_replicas cannot go with outputs" },
+        { "tasks/1/parties/0/inputs", "[{'table': 'x'}, {'table': 'x'}]",
+          "tasks[1]: parties[0]: inputs[1]: table \"x\" appears twice" },
+        { "tasks/1/parties/0", "{'domain_id': 'bob', 'outputs': [{'table': 'one-out'}]}",
+          "tasks[1]: parties[0]: outputs[0]: table one-out is made by task one as well" },
+        { "tasks/0/parties/0/outputs/0/table", "'people'",
+          "tasks[0]: parties[0]: inputs[0]: table people is an output of this task too" },
         { "tasks", "[]", "tasks must not be empty" },
         { "tasks", "{}", "tasks must be a list" },
         { "tasks/1", "5", "tasks[1]: must be an object" },
@@ -74,11 +96,12 @@ static void an_error_names_its_place(UNUSED void **state)
         { "tasks/1/priority", "2147483648", "tasks[1]: priority must be a whole number" },
         { "tasks/1/priority", "1.5", "tasks[1]: priority must be a whole number" },
         { "tasks/1/task_input_config", "[]", "tasks[1]: task_input_config must be text or an" },
-        { "tasks/1/dependencies/0", "'six'", "tasks[1]: dependency \"six\" is no task's alias" },
-        { "tasks/1/dependencies/0", "'two'", "tasks[1]: dependency \"two\" leads to a cycle" },
-        { "tasks/0/dependencies", "['two']", "tasks[0]: dependency \"two\" leads to a cycle" },
+        { "tasks/1/dependencies/0", "'six'",
+          "tasks[1]: dependencies[0]: \"six\" is no task's alias" },
+        { "tasks/1/dependencies/0", "'two'", "tasks[1]: dependencies make a cycle: two needs two" },
+        { "tasks/0/dependencies", "['two']", "tasks[0]: dependencies make a cycle: one needs two" },
         { "tasks/1/parties", NULL, "tasks[1]: parties must not be empty" },
-        { "tasks/1/parties/1", "{}", "tasks[1]: parties[1]: domain is missing" },
+        { "tasks/1/parties/1", "{}", "tasks[1]: parties[1]: domain_id is missing" },
         { "tasks/1/parties/1", "{'domain_id': 'master'}", "tasks[1]: parties[1]: " },
         { "tasks/1/parties/1", "{'domain_id': 'carol'}",
           "parties[1]: domain_id \"carol\" appears" },
@@ -96,6 +119,7 @@ static void a_psi_task_may_use_no_more_than_it_declares(UNUSED void **state)
         { "parties/1", NULL, "tasks[0]: psi needs two parties" },
         { "parties/2", "{'domain_id': 'carol'}", "psi needs two parties" },
         { "parties/0/domain_id", "'carol'", "psi needs two parties" },
+        { "parties/1/replicas", "2", "tasks[0]: alice must have one replica" },
         { "parties/1/inputs", "[]", "alice must have exactly one input" },
         { "parties/1/inputs/1", "{'table': 'more'}", "alice must have exactly one input" },
         { "parties/1/outputs", "[{'table': 'x'}]", "alice must have no output" },
@@ -181,6 +205,104 @@ static void a_job_may_reach_each_limit_and_not_pass_it(UNUSED void **state)
     }
 }
 
+static void each_number_is_kept_within_its_bounds_and_0_leaves_it_out(UNUSED void **state)
+{
+    static const struct {
+        const char *path, *place, *key;
+        long long max;
+    } cases[] = {
+        { "", "", "delivery_timeout_seconds", 604800 },
+        { "", "", "approval_timeout_seconds", 2592000 },
+        { "", "", "link_timeout_seconds", 3600 },
+        { "", "", "run_timeout_seconds", INT32_MAX },
+#define SCHEDULE "tasks/1/schedule_config/", "tasks[1]: schedule_config: "
+        { SCHEDULE, "task_timeout_seconds", 604800 },
+        { SCHEDULE, "resource_reserved_seconds", 3600 },
+        { SCHEDULE, "resource_reallocation_interval_seconds", 3600 },
+        { SCHEDULE, "run_timeout_seconds", INT32_MAX },
+        { "tasks/1/parties/0/", "tasks[1]: parties[0]: ", "replicas", 256 },
+        { "tasks/1/parties/0/", "tasks[1]: parties[0]: ", "min_replicas", 256 },
+    };
+    AUTO(json_release) json_t *plain = valid_request();
+    AUTO(json_release) json_t *plain_spec = NULL;
+    struct error err;
+
+    assert_ok(job_spec_parse(plain, &plain_spec, &err));
+    for (size_t i = 0; i < ARRAY_SIZE(cases) * 4; i++) {
+        long long max = cases[i / 4].max, value = (long long[]){ -1, 0, max, max + 1 }[i % 4];
+        AUTO(memory_release) char *path = xasprintf("%s%s", cases[i / 4].path, cases[i / 4].key);
+        AUTO(memory_release) char *text = xasprintf("%lld", value);
+        AUTO(memory_release)
+        char *message = xasprintf("%s%s must be a whole number from 0 to %lld", cases[i / 4].place,
+                                  cases[i / 4].key, max);
+        AUTO(json_release) json_t *request = valid_request();
+        AUTO(json_release) json_t *spec = NULL;
+
+        sample_edit(request, "tasks/1/schedule_config", "{}");
+        sample_edit(request, path, text);
+        if (value == 0 || value == max) {
+            assert_ok(job_spec_parse(request, &spec, &err));
+            assert_int_equal(json_equal(spec, plain_spec), value == 0);
+        } else {
+            assert_int_equal(job_spec_parse(request, &spec, &err), -1);
+            assert_string_equal(err.message, message);
+        }
+    }
+}
+
+static void a_request_with_every_field_parses_to_itself(UNUSED void **state)
+{
+    AUTO(json_release)
+    json_t *request = rig_request(
+        "alice",
+        "'schedule_mode': 'Strict', 'max_parallelism': 0, 'custom_fields': {'a': ''},"
+        " 'link_timeout_seconds': 9, 'tasks': [{'task_id': 'x', 'tolerable': true, 'priority': -3,"
+        " 'task_input_config': {'k': [1]}, 'schedule_config': {'min_members': 1},"
+        " 'parties': ['bob', {'domain_id': 'bob', 'role': 'r', 'replicas': 3, 'min_replicas': 2,"
+        " 'resources': {'cpu': 0.5, 'memory': '1024Mi'}}]}]");
+    AUTO(json_release) json_t *spec = NULL;
+    AUTO(json_release) json_t *again = NULL;
+    struct error err;
+
+    assert_ok(job_spec_parse(request, &spec, &err));
+    assert_json(task_role(job_spec_task(spec, "t"), "bob", "r"),
+                "{'domain_id': 'bob', 'role': 'r', 'replicas': 3, 'min_replicas': 2,"
+                " 'resources': {'cpu': '500m', 'memory': '1Gi'}, 'inputs': [], 'outputs': []}");
+    assert_ok(job_spec_parse(spec, &again, &err));
+    assert_true(json_equal(spec, again));
+}
+
+static void tasks_are_checked_against_each_other(UNUSED void **state)
+{
+#define MAKES(domain) "'parties': [{'domain_id': '" domain "', 'outputs': [{'table': 'x'}]}]"
+#define READS "'parties': [{'domain_id': 'bob', 'inputs': [{'table': 'x'}]}]"
+    static const struct {
+        const char *members, *message;
+    } cases[] = {
+        { "'tasks': [{'task_id': 'x'}, {'alias': 'u', 'task_id': 'x'}]",
+          "tasks[1]: task_id \"x\" appears twice" },
+        { "'tasks': [{'dependencies': ['u']}, {'alias': 'u', 'dependencies': ['u']}]",
+          "tasks[1]: dependencies make a cycle: u needs u" },
+        { "'tasks': [{'dependencies': ['u'], " READS "}, {'alias': 'u', 'dependencies': ['v']},"
+          " {'alias': 'v', " MAKES("bob") "}]" },
+        { "'tasks': [{" MAKES("bob") "}, {'alias': 'u', " READS "}]",
+          "tasks[1]: parties[0]: inputs[0]: table x is made by task t, which this task does not" },
+        { "'tasks': [{" MAKES("alice") "}, {'alias': 'u', " READS "}]" },
+        { "'tasks': [{" MAKES("alice") "}, {'alias': 'u', " MAKES("bob") "}]" },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO(json_release) json_t *request = rig_request("alice", cases[i].members);
+        AUTO(json_release) json_t *spec = NULL;
+        struct error err;
+
+        if (cases[i].message)
+            assert_fails(job_spec_parse(request, &spec, &err), cases[i].message);
+        else
+            assert_ok(job_spec_parse(request, &spec, &err));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -189,7 +311,10 @@ int main(void)
         cmocka_unit_test(a_psi_task_may_use_no_more_than_it_declares),
         cmocka_unit_test(in_psi_the_initiator_receives_and_its_partner_dials),
         cmocka_unit_test(a_job_may_reach_each_limit_and_not_pass_it),
+        cmocka_unit_test(each_number_is_kept_within_its_bounds_and_0_leaves_it_out),
+        cmocka_unit_test(a_request_with_every_field_parses_to_itself),
+        cmocka_unit_test(tasks_are_checked_against_each_other),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, rig_reset);
 }

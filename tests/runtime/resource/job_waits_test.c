@@ -1,72 +1,191 @@
 #include "runtime/resource/job_waits.h"
 
-#include <inttypes.h>
+#include "tests/support/rig.h"
 
-#include "tests/support/sample.h"
-#include "tests/support/test.h"
+#define LATER_MS 2000
 
-#define CREATED_MS 1000
-#define PHASE_MS 2000
+static struct rig_node *hub, *alice, *bob;
 
-static void each_wait_names_its_party_its_start_and_its_cause(UNUSED void **state)
+static void begin(enum mode mode)
+{
+    rig_reset(NULL);
+    hub = mode == MODE_LITE ? rig_add(RIG_MASTER, MODE_MASTER) : NULL;
+    alice = rig_add("alice", mode);
+    bob = rig_add("bob", mode);
+}
+
+static void bob_is_silent(void)
+{
+    bob->frozen = true;
+}
+
+static void bob_must_approve(void)
+{
+    bob->config.approve_workloads = true;
+}
+
+static void alice_is_full(void)
+{
+    rig_set_room(alice, 1);
+    rig_submit(alice, "'job_id': 'hog', 'tasks': [{'parties': ['alice']}]");
+}
+
+static void the_link_fails(void)
+{
+    rig_set_link(bob, false);
+}
+
+static void alice_finishes(void)
+{
+    rig_end(alice, "/t/", CAUSE_NONE);
+}
+
+static void bob_suspends(void)
+{
+    rig_ask(bob, REQUEST_SUSPEND);
+}
+
+static void each_wait_is_shown_and_ends_the_job_exactly_at_its_deadline(UNUSED void **state)
 {
     static const struct {
-        const char *viewer;
-        enum job_state state;
-        enum task_phase phase;
-        const char *bobs_report;
-        int down_ms; /* of the link to the other party */
-        const char *waits;
+        void (*before)(void), (*later)(void);
+        const char *members, *waits;
+        int64_t until_ms;
+        const char *end;
     } cases[] = {
-        { "alice", JOB_PENDING, TASK_WAITING, "{}", 0, "delivery bob 1000+300s undelivered;" },
-        { "bob", JOB_PENDING, TASK_WAITING, "{}", 0, "" },
-        { "alice", JOB_PENDING, TASK_WAITING, "{'consent': 'given'}", 500, "" },
-        { "bob", JOB_AWAITING_APPROVAL, TASK_WAITING, "{'consent': 'awaiting'}", 0,
-          "approval bob 1000+604800s approval_timeout;" },
-        { "alice", JOB_RUNNING, TASK_WAITING, "{}", 500, "" },
-        { "alice", JOB_RUNNING, TASK_RESERVING, "{}", 500,
-          "room bob 2000+300s no_room;link bob 2000+60s unreachable;" },
-        { "alice", JOB_RUNNING, TASK_RUNNING, "{'tasks': {'t': {'state': 'running'}}}", 0, "" },
-        { "alice", JOB_RUNNING, TASK_RUNNING, "{'tasks': {'t': {'state': 'queued'}}}", 0,
-          "room bob 2000+300s no_room;" },
-        { "alice", JOB_RUNNING, TASK_RUNNING, "{'tasks': {'t': {'state': 'succeeded'}}}", 500, "" },
-        { "bob", JOB_RUNNING, TASK_RUNNING, "{}", 3000, "link alice 3000+60s unreachable;" },
-        { "alice", JOB_FAILED, TASK_RUNNING, "{}", 500, "" },
+        { bob_is_silent, NULL, "", "delivery bob 1000+300s undelivered;", 301000,
+          "Failed bob undelivered" },
+        { bob_is_silent, NULL, "'delivery_timeout_seconds': 7", "delivery bob 1000+7s undelivered;",
+          8000, "Failed bob undelivered" },
+        { bob_must_approve, NULL, "", "approval bob 1000+604800s approval_timeout;",
+          1000 + 7 * DAY_MS, "Failed bob approval_timeout" },
+        { bob_must_approve, the_link_fails, "'approval_timeout_seconds': 900",
+          "approval bob 1000+900s approval_timeout;", 901000, "Failed bob approval_timeout" },
+        { alice_is_full, NULL, "", "room alice t 1000+300s no_room;", 301000,
+          "Failed alice t no_room" },
+        { alice_is_full, NULL, "'tasks': [{'schedule_config': {'task_timeout_seconds': 9}}]",
+          "room alice t 1000+9s no_room;", 10000, "Failed alice t no_room" },
+        { alice_is_full, the_link_fails, "",
+          "link bob t 2000+60s unreachable;room alice t 1000+300s no_room;", 62000,
+          "Failed bob t unreachable" },
+        { NULL, the_link_fails, "'link_timeout_seconds': 5", "link bob t 2000+5s unreachable;",
+          7000, "Failed bob t unreachable" },
+        { NULL, alice_finishes, "'run_timeout_seconds': 20", "run bob 1000+20s run_timeout;", 21000,
+          "Failed bob run_timeout" },
+        { NULL, alice_finishes, "'tasks': [{'schedule_config': {'run_timeout_seconds': 20}}]",
+          "run bob t 1000+20s run_timeout;", 21000, "Failed bob t run_timeout" },
+        { NULL, bob_suspends, "", "restart bob 2000+2592000s abandoned;", 2000 + 30 * DAY_MS,
+          "Failed bob abandoned" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        AUTO(memory_store_release) struct memory_store store = { 0 };
-        AUTO(buf_release) struct buf text = { 0 };
-        json_t *tasks = json_pack("[o]", sample_psi_task("t", "alice", "bob"));
-        AUTO(json_release)
-        json_t *job = sample_job(&store, sample_request("job", "alice", tasks), CREATED_MS);
-
-        job_set_state(job, cases[i].state, PHASE_MS);
-        job_set_phase(job, "t", cases[i].phase, "bob", PHASE_MS);
-        memory_store_put(&store, KIND_REPORT, "job/bob", "job",
-                         test_json("%s", cases[i].bobs_report));
-        memory_store_put(
-            &store, KIND_ROUTE, text_equal(cases[i].viewer, "bob") ? "alice" : "bob", NULL,
-            json_pack("{sb si}", "up", !cases[i].down_ms, "since_ms", MAX(cases[i].down_ms, 1)));
-
-        AUTO(json_release) json_t *waits = job_waits(&store.live, job, cases[i].viewer);
-        JSON_FOREACH(wait, waits) {
-            int64_t since_ms = json_get_int(wait, "since_ms");
-
-            buf_printf(&text, "%s %s %" PRId64 "+%" PRId64 "s %s;", json_get_text(wait, "for"),
-                       json_get_text(wait, "party"), since_ms,
-                       (json_get_int(wait, "until_ms") - since_ms) / SECOND_MS,
-                       json_get_text(wait, "cause"));
-        }
-        assert_string_equal(buf_text(&text), cases[i].waits);
+        begin(MODE_AUTONOMY);
+        if (cases[i].before)
+            cases[i].before();
+        rig_submit(alice, cases[i].members);
+        rig_run_at(LATER_MS);
+        if (cases[i].later)
+            cases[i].later();
+        assert_string_equal(rig_waits(alice), cases[i].waits);
+        if (!bob->frozen && !bob->cut)
+            assert_string_equal(rig_waits(bob), cases[i].waits);
+        assert_ends_at(alice, cases[i].until_ms, cases[i].end);
+        assert_string_equal(rig_waits(alice), "");
+        assert_false(rig_is_live(alice));
     }
+}
+
+static void nothing_is_awaited_of_a_party_that_runs_or_has_done_its_part(UNUSED void **state)
+{
+    begin(MODE_AUTONOMY);
+    rig_submit(alice, "");
+    rig_spread_news();
+    assert_string_equal(rig_waits(alice), "");
+    assert_string_equal(rig_waits(bob), "");
+    rig_end(bob, "/t/", CAUSE_NONE);
+    the_link_fails();
+    assert_string_equal(rig_waits(alice), "");
+    assert_int_equal(alice->wake_ms, 0);
+}
+
+static void a_link_that_was_down_before_a_task_counts_from_the_tasks_start(UNUSED void **state)
+{
+    begin(MODE_AUTONOMY);
+    rig_submit(alice, "'tasks': [{'alias': 'first', 'parties': ['alice']}, {}]");
+    the_link_fails();
+    assert_string_equal(rig_waits(alice), "");
+    rig_run_at(HOUR_MS);
+    rig_end(alice, "/first/", CAUSE_NONE);
+    assert_string_equal(rig_waits(alice),
+                        "link bob t 3600000+60s unreachable;room bob t 3600000+300s no_room;");
+}
+
+static void a_restart_begins_the_wait_for_consent_again(UNUSED void **state)
+{
+    begin(MODE_AUTONOMY);
+    bob_is_silent();
+    rig_submit(alice, "");
+    rig_run_at(HOUR_MS);
+    rig_ask(alice, REQUEST_RESTART);
+    assert_string_equal(rig_waits(alice), "delivery bob 3600000+300s undelivered;");
+}
+
+static void a_deadline_that_passed_while_we_were_down_gets_a_grace(UNUSED void **state)
+{
+    static const struct {
+        enum wait_kind kind;
+        int64_t timeout_ms, started_ms, until_ms;
+    } cases[] = {
+        { WAIT_DELIVERY, HOUR_MS, 5000, 1000 + HOUR_MS },
+        { WAIT_DELIVERY, HOUR_MS, DAY_MS, DAY_MS + MINUTE_MS },
+        { WAIT_LINK, 5000, DAY_MS, DAY_MS + 5000 },
+        { WAIT_RUN, 5000, DAY_MS, 6000 },
+        { WAIT_RETRY, 5000, DAY_MS, 6000 },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct round round = { .config = &(struct config){ .started_ms = cases[i].started_ms } };
+        struct wait wait = { cases[i].kind, .since_ms = 1000, .timeout_ms = cases[i].timeout_ms };
+
+        assert_int_equal(wait_deadline_ms(&round, &wait), cases[i].until_ms);
+    }
+
+    begin(MODE_AUTONOMY);
+    bob_is_silent();
+    rig_submit(alice, "");
+    alice->config.started_ms = DAY_MS;
+    rig_run_at(DAY_MS);
+    assert_ends_at(alice, DAY_MS + MINUTE_MS, "Failed bob undelivered");
+}
+
+static void a_lost_machines_task_fails_after_the_time_that_is_shown(UNUSED void **state)
+{
+    begin(MODE_LITE);
+    rig_submit(alice, "'tasks': [{'parties': ['alice', {'domain_id': 'bob', 'replicas': 2}]}]");
+    rig_run_at(LATER_MS);
+    rig_spread_news();
+    the_link_fails();
+    assert_string_equal(rig_waits(hub), "machine bob t bob 2250+60s machine_lost;");
+    assert_string_equal(rig_waits(alice), "machine bob t bob 2250+60s machine_lost;");
+    assert_ends_at(hub, 2250 + MINUTE_MS, "Failed bob t machine_lost");
+    assert_false(rig_is_live(hub));
+
+    assert_string_equal(rig_work(bob), "running running");
+    rig_set_link(bob, true);
+    assert_string_equal(rig_state(bob), "Failed bob t machine_lost");
+    assert_int_equal(bob->replicas.count, 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_wait_names_its_party_its_start_and_its_cause),
+        cmocka_unit_test(each_wait_is_shown_and_ends_the_job_exactly_at_its_deadline),
+        cmocka_unit_test(nothing_is_awaited_of_a_party_that_runs_or_has_done_its_part),
+        cmocka_unit_test(a_link_that_was_down_before_a_task_counts_from_the_tasks_start),
+        cmocka_unit_test(a_restart_begins_the_wait_for_consent_again),
+        cmocka_unit_test(a_deadline_that_passed_while_we_were_down_gets_a_grace),
+        cmocka_unit_test(a_lost_machines_task_fails_after_the_time_that_is_shown),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, rig_reset);
 }

@@ -368,6 +368,9 @@ static void a_child_starts_with_every_live_document_and_follows_the_feed(void **
     run_until(f->loop, note(child.store, "late"));
 }
 
+#define ROUNDS 90
+#define BATCH 5
+
 static const char *const kinds[] = { "note", "memo" }, *const parents[] = { NULL, "p", "q" };
 
 /* The same step for the store and for the model, each from what it has seen itself. */
@@ -376,7 +379,9 @@ static void add_random_step(struct txn *txn, const struct docs *seen, uint64_t s
     const char *kind = kinds[test_random(&seed, 2)], *parent = parents[test_random(&seed, 3)];
     const char id[] = { (char)('a' + test_random(&seed, 6)), '\0' };
     const struct doc *doc = docs_get(seen, kind, id);
-    uint32_t choice = test_random(&seed, 6);
+    void (*const steps[])(struct txn *, const struct doc *) = { txn_archive, txn_revive, txn_delete,
+                                                                txn_delete_if_unchanged };
+    uint32_t choice = test_random(&seed, 9);
     int n = (int)test_random(&seed, 3);
 
     if (choice == 0)
@@ -385,14 +390,14 @@ static void add_random_step(struct txn *txn, const struct docs *seen, uint64_t s
         txn_overwrite(txn, kind, id, parent, number(n));
     else if (choice == 2)
         txn_ensure(txn, seen, kind, id, parent, number(n));
+    else if (choice == 3)
+        txn_discard(txn, kind, id);
     else if (!doc)
         txn_create(txn, kind, id, parent, n ? DOC_LIVE : DOC_ARCHIVED, number(n));
-    else if (choice == 3)
-        txn_update(txn, doc, number(n));
     else if (choice == 4)
-        txn_archive(txn, doc);
+        txn_update(txn, doc, number(n));
     else
-        txn_delete(txn, doc);
+        steps[choice - 5](txn, doc);
 }
 
 static void assert_same_doc(const struct doc *doc, const struct doc *modelled)
@@ -435,10 +440,6 @@ static void compare(struct fixture *f, struct store *store, const struct memory_
 
 static void random_transactions_from_both_processes_agree_with_a_model(void **state)
 {
-    enum {
-        ROUNDS = 90,
-        BATCH = 5
-    };
     struct fixture *f = *state;
     AUTO(memory_store_release) struct memory_store model = { 0 };
     AUTO(docs_release) struct docs seen = { 0 };
@@ -478,24 +479,20 @@ static void random_transactions_from_both_processes_agree_with_a_model(void **st
     assert_in_range(conflicts, ROUNDS / 2, ROUNDS * BATCH * 3 / 4);
 }
 
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(
-            a_document_that_was_deleted_and_made_again_is_not_the_one_seen, set_up, tear_down),
+        TEST(a_document_that_was_deleted_and_made_again_is_not_the_one_seen),
         cmocka_unit_test(a_failure_undoes_its_whole_transaction_and_none_of_its_group),
-        cmocka_unit_test_setup_teardown(the_feed_has_each_commit_in_order_once_the_mirror_has_it,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(pages_are_capped_and_hold_each_document_once, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(closing_finishes_the_commits_that_were_asked_for, set_up,
-                                        tear_down),
+        TEST(the_feed_has_each_commit_in_order_once_the_mirror_has_it),
+        TEST(pages_are_capped_and_hold_each_document_once),
+        TEST(closing_finishes_the_commits_that_were_asked_for),
         cmocka_unit_test(a_file_that_we_cannot_use_is_refused_untouched),
-        cmocka_unit_test_setup_teardown(a_log_left_by_a_crash_is_taken_up, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(
-            a_child_starts_with_every_live_document_and_follows_the_feed, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(random_transactions_from_both_processes_agree_with_a_model,
-                                        set_up, tear_down),
+        TEST(a_log_left_by_a_crash_is_taken_up),
+        TEST(a_child_starts_with_every_live_document_and_follows_the_feed),
+        TEST(random_transactions_from_both_processes_agree_with_a_model),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

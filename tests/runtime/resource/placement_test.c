@@ -1,0 +1,146 @@
+#include "runtime/resource/placement.h"
+
+#include "tests/support/test.h"
+
+#define MAX_BERTHS 4
+#define MAX_WANTS 6
+#define RUNS 20000
+
+struct puzzle {
+    struct berth berths[MAX_BERTHS];
+    struct want wants[MAX_WANTS];
+    size_t berth_count, want_count;
+};
+
+static struct puzzle random_puzzle(uint64_t *seed, uint32_t max_berths)
+{
+    struct puzzle puzzle = { .berth_count = 1 + test_random(seed, max_berths),
+                             .want_count = 1 + test_random(seed, MAX_WANTS) };
+
+    for (size_t i = 0; i < puzzle.berth_count; i++) {
+        puzzle.berths[i].is_home = i == 0 && test_random(seed, 8);
+        puzzle.berths[i].free.cpu_milli = (int64_t)test_random(seed, 12) - 1;
+        puzzle.berths[i].free.memory_bytes = (int64_t)test_random(seed, 12) - 1;
+        puzzle.berths[i].free.replicas = (int64_t)test_random(seed, 7) - 1;
+    }
+    for (size_t i = 0; i < puzzle.want_count; i++) {
+        puzzle.wants[i].size = (struct room){ test_random(seed, 5), .replicas = 1 };
+        puzzle.wants[i].size.memory_bytes = test_random(seed, 5);
+        puzzle.wants[i].needs_home = !test_random(seed, 4);
+        puzzle.wants[i].required = test_random(seed, 3);
+    }
+    return puzzle;
+}
+
+static bool solve(struct puzzle *puzzle)
+{
+    return place_gang(puzzle->berths, puzzle->berth_count, puzzle->wants, puzzle->want_count);
+}
+
+static void add(struct room *total, const struct room *size)
+{
+    total->cpu_milli += size->cpu_milli;
+    total->memory_bytes += size->memory_bytes;
+    total->replicas += size->replicas;
+}
+
+static bool holds(const struct room *free, const struct room *size)
+{
+    return size->cpu_milli <= MAX(free->cpu_milli, 0) &&
+           size->memory_bytes <= MAX(free->memory_bytes, 0) &&
+           size->replicas <= MAX(free->replicas, 0);
+}
+
+static void check_berth(const struct puzzle *after, const struct berth *berth,
+                        const struct room *had, bool placed)
+{
+    struct room taken = { 0 };
+
+    for (const struct want *want = after->wants; want < after->wants + after->want_count; want++) {
+        bool may_go_there = berth->is_home || !want->needs_home;
+
+        if (want->berth == berth) {
+            assert_true(may_go_there);
+            add(&taken, &want->size);
+        }
+        assert_false(placed && !want->berth && may_go_there && holds(&berth->free, &want->size));
+    }
+    assert_true(holds(had, &taken));
+    add(&taken, &berth->free);
+    assert_memory_equal(&taken, had, sizeof taken);
+}
+
+static void a_gang_is_placed_whole_or_not_at_all_and_never_overcommits(UNUSED void **state)
+{
+    uint64_t seed = 1;
+    int successes = 0;
+
+    for (int run = 0; run < RUNS; run++) {
+        struct puzzle before = random_puzzle(&seed, MAX_BERTHS), after = before;
+        bool placed = solve(&after);
+
+        for (size_t i = 0; i < after.want_count; i++)
+            if (!placed || after.wants[i].required)
+                assert_int_equal(after.wants[i].berth != NULL, placed);
+        for (size_t i = 0; i < after.berth_count; i++)
+            check_berth(&after, &after.berths[i], &before.berths[i].free, placed);
+        successes += placed;
+    }
+    assert_in_range(successes, RUNS / 4, RUNS * 3 / 4);
+}
+
+static void on_one_machine_the_verdict_is_that_of_the_sum_in_any_order(UNUSED void **state)
+{
+    uint64_t seed = 2;
+
+    for (int run = 0; run < RUNS; run++) {
+        struct puzzle puzzle = random_puzzle(&seed, 1), reversed = puzzle;
+        struct room sum = { 0 };
+        bool allowed = true;
+
+        for (size_t i = 0; i < puzzle.want_count; i++) {
+            reversed.wants[puzzle.want_count - 1 - i] = puzzle.wants[i];
+            if (!puzzle.wants[i].required)
+                continue;
+            add(&sum, &puzzle.wants[i].size);
+            allowed &= puzzle.berths[0].is_home || !puzzle.wants[i].needs_home;
+        }
+
+        bool fits = allowed && holds(&puzzle.berths[0].free, &sum);
+        assert_int_equal(solve(&puzzle), fits);
+        assert_int_equal(solve(&reversed), fits);
+    }
+}
+
+static void replicas_are_spread_if_they_can_be_and_packed_if_they_must(UNUSED void **state)
+{
+    static const struct {
+        int cpus[MAX_WANTS];
+        int64_t left[2];
+    } cases[] = {
+        { { 1, 1 }, { 5, 5 } },
+        { { 2, 3, 2, 3, 2 }, { 0, 0 } },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct puzzle puzzle = { { { .free = { 6, 0, 9 } }, { .free = { 6, 0, 9 } } },
+                                 .berth_count = 2 };
+
+        for (const int *cpu = cases[i].cpus; *cpu; cpu++)
+            puzzle.wants[puzzle.want_count++] = (struct want){ { *cpu, 0, 1 }, .required = true };
+        assert_true(solve(&puzzle));
+        assert_int_equal(puzzle.berths[0].free.cpu_milli, cases[i].left[0]);
+        assert_int_equal(puzzle.berths[1].free.cpu_milli, cases[i].left[1]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_gang_is_placed_whole_or_not_at_all_and_never_overcommits),
+        cmocka_unit_test(on_one_machine_the_verdict_is_that_of_the_sum_in_any_order),
+        cmocka_unit_test(replicas_are_spread_if_they_can_be_and_packed_if_they_must),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
