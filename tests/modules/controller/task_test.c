@@ -48,7 +48,7 @@ static void run_tasks(struct buf *out)
 
 static void tasks_go_by_dependency_then_priority_within_the_parallelism(UNUSED void **state)
 {
-    static const char *const orders[] = { "b c d a ", "bc ca ad d ", "abc bc c d " };
+    static const char *const orders[] = { "b c d a ", "bc ca ad d ", "bca ca ad d " };
 
     for (size_t i = 0; i < ARRAY_SIZE(orders); i++) {
         AUTO(buf_release) struct buf order = { 0 };
@@ -65,6 +65,15 @@ static void tasks_go_by_dependency_then_priority_within_the_parallelism(UNUSED v
         assert_string_equal(buf_text(&order), orders[i]);
         assert_string_equal(rig_state(alice), "Succeeded");
     }
+}
+
+static void scarce_room_goes_to_the_task_of_the_highest_priority(UNUSED void **state)
+{
+    begin();
+    rig_set_room(alice, 1);
+    rig_submit(alice, "'max_parallelism': 2, 'tasks': [{'alias': 'low', " ALONE "},"
+                      " {'alias': 'high', 'priority': 9, " ALONE "}]");
+    assert_string_equal(rig_phases(alice), "low:reserving high:running");
 }
 
 static void what_a_failure_ends_depends_on_the_mode_and_on_tolerance(UNUSED void **state)
@@ -271,6 +280,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tasks_go_by_dependency_then_priority_within_the_parallelism),
+        cmocka_unit_test(scarce_room_goes_to_the_task_of_the_highest_priority),
         cmocka_unit_test(what_a_failure_ends_depends_on_the_mode_and_on_tolerance),
         cmocka_unit_test(best_effort_starts_what_it_can_and_names_the_first_failure),
         cmocka_unit_test(members_reserve_in_the_order_of_their_names_and_start_together),

@@ -295,7 +295,7 @@ static void the_first_row_of_the_table_of_consent_that_fits_applies(UNUSED void 
         bob->config.approve_workloads = !(cases[i].flags & BOB_LAX);
         hub->config.approve_workloads = !(cases[i].flags & HUB_LAX);
         if (cases[i].flags & GRANTED)
-            grant_sh(*cases[i].submitter == alice ? "alice" : "bob", "");
+            grant_sh(*cases[i].submitter == alice ? "alice" : "bob", ", 'via': 'hub'");
         rig_submit(*cases[i].submitter, cases[i].members);
         if (!text_equal(basis(), cases[i].basis))
             fail_msg("case %zu: %s", i, basis());
@@ -374,6 +374,26 @@ static void a_table_that_the_job_itself_makes_takes_approval_and_need_not_exist(
     assert_int_equal(uses("g"), 0);
 }
 
+static void a_grant_holds_only_through_the_introducer_that_it_was_made_for(UNUSED void **state)
+{
+    static const char *const others[] = { "", ", 'via': 'another-master'" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+        begin_as(MODE_LITE, MODE_AUTONOMY);
+        grant_sh("alice", others[i]);
+        rig_submit(alice, ON_TABLE);
+        assert_string_equal(basis(), "awaiting");
+    }
+}
+
+static void a_role_without_inputs_does_not_ride_on_anothers_grant(UNUSED void **state)
+{
+    begin();
+    grant_sh("alice", "");
+    rig_submit(alice, "'tasks': [{'parties': [" READS ", {'domain_id': 'bob', 'role': 'r'}]}]");
+    assert_string_equal(basis(), "awaiting");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -391,6 +411,8 @@ int main(void)
         cmocka_unit_test(a_grant_does_not_undo_the_owners_stop_but_his_own_restart_does),
         cmocka_unit_test(a_grant_holds_a_host_app_to_its_definition_and_to_whole_tables),
         cmocka_unit_test(a_table_that_the_job_itself_makes_takes_approval_and_need_not_exist),
+        cmocka_unit_test(a_grant_holds_only_through_the_introducer_that_it_was_made_for),
+        cmocka_unit_test(a_role_without_inputs_does_not_ride_on_anothers_grant),
     };
 
     return cmocka_run_group_tests(tests, NULL, rig_reset);

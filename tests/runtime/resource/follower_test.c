@@ -43,6 +43,15 @@ static void a_silent_source_cannot_keep_a_job_open_but_a_long_run_is_no_silence(
     assert_string_equal(rig_work(bob), "running");
 }
 
+static void a_run_that_outlasts_the_silence_limit_is_not_abandoned_as_it_ends(UNUSED void **state)
+{
+    begin(false, "'tasks': [{'alias': 'long'}, {'alias': 'next', 'dependencies': ['long']}]");
+    alice->frozen = false;
+    rig_run_at(100 * DAY_MS);
+    rig_end(bob, "/long/", CAUSE_NONE);
+    assert_string_equal(rig_state(bob), "Running");
+}
+
 static void our_own_stop_or_rejection_holds_if_the_source_ignores_it(UNUSED void **state)
 {
     for (int rejects = 0; rejects < 2; rejects++) {
@@ -106,6 +115,7 @@ int main(void)
         cmocka_unit_test(work_is_given_up_when_the_source_stays_away),
         cmocka_unit_test(with_no_work_at_stake_the_source_has_a_day),
         cmocka_unit_test(a_silent_source_cannot_keep_a_job_open_but_a_long_run_is_no_silence),
+        cmocka_unit_test(a_run_that_outlasts_the_silence_limit_is_not_abandoned_as_it_ends),
         cmocka_unit_test(our_own_stop_or_rejection_holds_if_the_source_ignores_it),
         cmocka_unit_test(the_sources_next_word_replaces_what_we_gave_up),
         cmocka_unit_test(work_that_we_gave_up_fails_the_job_everywhere_and_does_not_rerun),

@@ -1,5 +1,7 @@
 #include "runtime/resource/order.h"
 
+#include <inttypes.h>
+
 #include "tests/support/rig.h"
 
 #define READS(domain) "{'domain_id': '" domain "', 'inputs': [{'table': 'people'}]}"
@@ -132,6 +134,106 @@ static void a_job_has_only_so_many_attempts(UNUSED void **state)
     assert_string_equal(rig_state(alice), "Failed alice stopped");
 }
 
+static void a_job_that_its_owner_has_deleted_does_not_run_there_again(UNUSED void **state)
+{
+    begin(MODE_AUTONOMY);
+    rig_submit(alice, "");
+    bob->slow_to_stop = true;
+    rig_ask(alice, REQUEST_STOP);
+    rig_ask(bob, REQUEST_DELETE);
+    rig_ask(alice, REQUEST_RESTART);
+    rig_end(bob, "/t/", CAUSE_STOPPED);
+    assert_string_equal(buf_text(&bob->launched), "1/t/bob//0 ");
+    assert_string_equal(rig_state(bob), "gone");
+    assert_true(job_has_ended(rig_job(alice)));
+}
+
+/* What bob has allowed, going only by what he did and saw. */
+struct ledger {
+    bool approved[JOB_MAX_ATTEMPTS + 2], launched[JOB_MAX_ATTEMPTS + 2];
+    size_t checked; /* of his list of launches */
+};
+
+static void owner_acts(struct rig_node *node, uint64_t *seed, struct ledger *ledger)
+{
+    static const enum job_request usual[] = { REQUEST_STOP, REQUEST_SUSPEND, REQUEST_RESTART,
+                                              REQUEST_RESTART };
+    uint32_t choice = test_random(seed, 100);
+    int64_t attempt = attempt_of(rig_job(node));
+    enum job_request request = choice == 0   ? REQUEST_CANCEL
+                               : choice == 1 ? REQUEST_DELETE
+                                             : usual[choice % ARRAY_SIZE(usual)];
+    struct error err;
+
+    if (choice >= 40) {
+        if (rig_approve(node, choice > 40, &err) == 0 && node == bob)
+            ledger->approved[attempt] = choice > 40;
+    } else if (rig_order(node, request, &err) == 0 && node == bob && node->wrote) {
+        ledger->approved[attempt + 1] = request == REQUEST_RESTART && ledger->approved[attempt];
+    }
+}
+
+static int check_launches(struct ledger *ledger, uint64_t run, bool halted)
+{
+    int count = 0;
+
+    for (; ledger->checked < bob->launched.length; count++) {
+        const char *name = buf_text(&bob->launched) + ledger->checked;
+        long attempt = strtol(name, NULL, 10);
+
+        if (!ledger->approved[attempt] || ledger->launched[attempt] || halted)
+            fail_msg("seed %" PRIu64 ": bob launched %s", run, name);
+        ledger->launched[attempt] = true;
+        ledger->checked += strcspn(name, " ") + 1;
+    }
+    return count;
+}
+
+static void no_sequence_of_requests_runs_an_attempt_without_approval(UNUSED void **state)
+{
+    int later_launches = 0;
+
+    for (uint64_t run = 1; run <= 200; run++) {
+        struct ledger ledger = { 0 };
+        uint64_t seed = run;
+        char finals[2] = { 0 };
+
+        begin(run % 4 ? MODE_AUTONOMY : MODE_LITE);
+        rig_submit(alice, ON_TABLES);
+        for (int step = 0; step < 300; step++) {
+            struct rig_node *node = &rig.nodes[test_random(&seed, (uint32_t)rig.count)];
+            uint32_t choice = test_random(&seed, 20);
+            json_t *order = rig_part(bob, KIND_ORDER, "bob");
+            bool halted = rig_job(bob) && request_is_pending(order, rig_job(bob)) &&
+                          job_request_of(order) != REQUEST_RESTART;
+
+            if (choice < 3)
+                owner_acts(test_random(&seed, 2) ? alice : bob, &seed, &ledger);
+            else if (choice == 3)
+                rig_settle();
+            else if (choice < 14)
+                rig_step(node);
+            else
+                rig_send(node);
+            later_launches +=
+                check_launches(&ledger, run, halted && choice != 3) && attempt_of(rig_job(bob)) > 1;
+            for (int i = 0; i < 2; i++) {
+                char now = letter_at(i ? bob : alice);
+
+                assert_true(!finals[i] || now == finals[i] || now == '.');
+                if (strchr("SJC", now))
+                    finals[i] = now;
+            }
+        }
+        rig_settle();
+        check_launches(&ledger, run, false);
+        if (rig_job(alice) && rig_job(bob) && letter_at(alice) != letter_at(bob))
+            fail_msg("seed %" PRIu64 ": alice ends at %c, and bob at %c", run, letter_at(alice),
+                     letter_at(bob));
+    }
+    assert_true(later_launches > 50);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -139,6 +241,8 @@ int main(void)
         cmocka_unit_test(a_verdict_is_taken_only_while_it_is_awaited_and_only_once),
         cmocka_unit_test(a_request_on_its_way_is_not_replaced_by_a_weaker_one),
         cmocka_unit_test(a_job_has_only_so_many_attempts),
+        cmocka_unit_test(a_job_that_its_owner_has_deleted_does_not_run_there_again),
+        cmocka_unit_test(no_sequence_of_requests_runs_an_attempt_without_approval),
     };
 
     return cmocka_run_group_tests(tests, NULL, rig_reset);
