@@ -1,6 +1,7 @@
 #include "modules/gateway/greeting.h"
 
 #include "runtime/base/text.h"
+#include "runtime/service/peers.h"
 
 static const struct {
     const char *name, *advice;
@@ -9,7 +10,7 @@ static const struct {
     [REFUSAL_VERSION] = { "version",
                           "it shares no protocol version with us; upgrade the older node" },
     [REFUSAL_BUSY] = { "busy", "it is not ready for us yet" },
-    [REFUSAL_UNPAIRED] = { "unpaired", "our key is not paired with it; ask for an invitation" },
+    [REFUSAL_UNPAIRED] = { "unpaired", NULL },
     [REFUSAL_NOT_INTRODUCED] = { "not_introduced", "no master has introduced our key to it yet, or "
                                                    "its owner has declined us" },
     [REFUSAL_KEY_CHANGED] = { "key_changed", "it has paired our domain name with another key; its "
@@ -50,6 +51,8 @@ int answer_check(const json_t *answer, struct error *err)
 {
     const char *refused = json_get_text(answer, "refused");
 
+    if (text_equal(refused, refusals[REFUSAL_UNPAIRED].name))
+        return error_set(err, ERROR_REFUSED, PEER_LINK_DISOWNED);
     for (enum refusal refusal = REFUSAL_MALFORMED; refusal < REFUSAL_COUNT; refusal++)
         if (text_equal(refused, refusals[refusal].name))
             return error_set(err, refusal == REFUSAL_BUSY ? ERROR_UNAVAILABLE : ERROR_REFUSED,

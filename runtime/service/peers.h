@@ -9,6 +9,8 @@
 #define PEER_MESSAGE_MAX_BYTES (1024 * 1024)
 /* The problem of a link that is down only because nothing needs it. */
 #define PEER_LINK_IDLE "no task needs the link"
+/* That of a link whose peer has proved who it is, and then said that it does not know our key. */
+#define PEER_LINK_DISOWNED "refused: our key is not paired with it; ask for an invitation"
 
 /*
  * Borrows `message`. Everywhere here, `domain` is a peer's id, which on a master may be a worker's.

@@ -1,6 +1,7 @@
 #include "modules/domainroute/routes.h"
 
 #include "runtime/resource/kinds.h"
+#include "runtime/service/peers.h"
 #include "tests/support/expect.h"
 #include "tests/support/memory_store.h"
 #include "tests/support/test.h"
@@ -21,9 +22,13 @@ static void a_route_follows_its_peer_and_dates_each_change_of_the_link(UNUSED vo
           "{'fingerprint': 'k', 'address': 'bob:1', 'up': true, 'ever_up': true, 'since_ms': 3}" },
         { "{'fingerprint': 'k'}", "cut",
           "{'fingerprint': 'k', 'up': false, 'ever_up': true, 'since_ms': 5}" },
+        { "{'fingerprint': 'k'}", PEER_LINK_DISOWNED,
+          "{'fingerprint': 'k', 'up': false, 'ever_up': true, 'since_ms': 5, 'disowned_ms': 6}" },
+        { "{'fingerprint': 'k'}", PEER_LINK_DISOWNED,
+          "{'fingerprint': 'k', 'up': false, 'ever_up': true, 'since_ms': 5, 'disowned_ms': 6}" },
         /* The link that is up belongs to the old key. */
         { "{'fingerprint': 'new'}", "",
-          "{'fingerprint': 'new', 'up': false, 'ever_up': false, 'since_ms': 6}" },
+          "{'fingerprint': 'new', 'up': false, 'ever_up': false, 'since_ms': 8}" },
         { NULL, "", NULL },
         { NULL, "", NULL },
     };
@@ -38,7 +43,7 @@ static void a_route_follows_its_peer_and_dates_each_change_of_the_link(UNUSED vo
         else
             memory_store_remove(&store, KIND_PEER, "bob");
         route_decide(&round, MODE_AUTONOMY, steps[i].problem);
-        assert_int_equal(txn_is_empty(&round.txn), i == 1 || i == 7);
+        assert_int_equal(txn_is_empty(&round.txn), i == 1 || i == 6 || i == 9);
         assert_true(memory_store_commit(&store, &round.txn));
         if (steps[i].route)
             assert_json(docs_body(&store.live, KIND_ROUTE, "bob"), steps[i].route);
