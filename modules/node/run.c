@@ -1,6 +1,7 @@
 /* The main process: it claims its root and ports, opens what modules stand on, and starts them. */
 #include "modules/node/run.h"
 
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -17,6 +18,8 @@
 
 #define LOG_MODULE "node"
 #define STORE_CLOSE_DEADLINE_MS 5000
+#define PORT_RETRY_MS 10
+#define PORT_RETRIES 100
 
 struct main_process {
     struct life life;
@@ -65,7 +68,21 @@ static void destroy_reaper(void *reaper)
     reaper_free(reaper);
 }
 
-static int claim_ports(struct node *node, struct error *err)
+/*
+ * A child that a killed node had only just forked holds that node's sockets until it gets a turn to
+ * run, and to die. So in a root that has been used before, a taken port is worth a short wait.
+ */
+static int claim_port(struct address *address, int *fd, bool is_restart, struct error *err)
+{
+    for (int left = is_restart ? PORT_RETRIES : 0; listen_tcp(address, fd, err) < 0; left--) {
+        if (err->code != ERROR_EXISTS || left == 0)
+            return -1;
+        poll(NULL, 0, PORT_RETRY_MS);
+    }
+    return 0;
+}
+
+static int claim_ports(struct node *node, bool is_restart, struct error *err)
 {
     const struct config *config = node->config;
     const struct {
@@ -84,7 +101,7 @@ static int claim_ports(struct node *node, struct error *err)
     for (enum port port = 0; port < PORT_COUNT; port++) {
         node->ports[port].address = *wanted[port].address;
         if (*wanted[port].address->host &&
-            listen_tcp(&node->ports[port].address, &node->ports[port].fd, err) < 0)
+            claim_port(&node->ports[port].address, &node->ports[port].fd, is_restart, err) < 0)
             return error_set(err, ERROR_FAILED, "%s; change it with %s%s", err->message,
                              wanted[port].flag,
                              err->code == ERROR_EXISTS ? " or --port-offset" : "");
@@ -98,7 +115,8 @@ static int claim_root(struct main_process *self, struct error *err)
     struct node *node = &self->life.node;
 
     node_on_destroy(node, "root lock", destroy_root, self);
-    if (root_lock(node->paths, &self->lock_fd, err) < 0 || claim_ports(node, err) < 0 ||
+    if (root_lock(node->paths, &self->lock_fd, err) < 0 ||
+        claim_ports(node, self->lock_fd >= 0, err) < 0 ||
         root_make_folders(node->paths, &self->made_folder, err) < 0)
         return -1;
     if (root_lock(node->paths, &self->lock_fd, err) < 0) {
