@@ -166,6 +166,8 @@ def test_a_frozen_machine_is_lost_and_ends_its_engine_when_it_thaws(site, fleet,
 
     worker.process.send_signal(signal.SIGSTOP)
     try:
+        # Only the heartbeats' silence gives it away, which takes up to 40 s.
+        hub.run("job", "watch", "job-1", status=None)
         assert await_state("Failed", hub, home) == LOST
         assert machines(hub)[worker.node]["state"] == "down"
         wait_for(lambda: usage(hub)[worker.node] == [0, 0, 0], "the room to be released")

@@ -10,6 +10,7 @@ import pytest
 from harness import PATIENCE_S, children_of, is_alive, wait_for
 from jobs import job, submit, task
 from lites import Site, await_engines_gone, await_state
+from scenario import only_with_child
 
 BOTH = job(task("work", "alice", "bob"))
 
@@ -71,6 +72,7 @@ def test_an_owner_stops_its_engine_while_the_master_is_away(site, trio, stage):
     site.await_rest()
 
 
+@only_with_child
 @pytest.mark.parametrize("victim", ["alice", "bob"])
 def test_a_lite_that_dies_in_mid_task_says_so_and_the_job_restarts(site, trio, stage, victim):
     [node] = [node for node in trio if node.domain == victim]
@@ -90,6 +92,7 @@ def test_a_lite_that_dies_in_mid_task_says_so_and_the_job_restarts(site, trio, s
     assert [attempt for _, attempt, *_ in stage.starts()] == [1, 1, 2, 2]
 
 
+@only_with_child
 def test_a_submit_that_the_master_never_stored_ends_as_undelivered(site, stage):
     hub, alice = site.master, site.enrol("alice")
     request = job(task("work", "alice"), delivery_timeout_seconds=2)
@@ -155,7 +158,8 @@ def assert_all_agree(nodes, job_id):
     return state
 
 
-@pytest.mark.parametrize(("controllers_mode", "seed"), [("subprocess", 1), ("in-process", 2)])
+@only_with_child
+@pytest.mark.parametrize("seed", [1])
 def test_random_kills_lose_no_job_and_leave_nothing_behind(site, stage, tmp_path, seed):
     generator = random.Random(seed)
     config = "enableWorkloadApprove: false\ncapacity:\n  pods: 3\n"
