@@ -5,9 +5,15 @@
 
 static void remove_peer(const struct docs *live, const struct doc *peer, struct txn *txn)
 {
+    const struct doc *machine = docs_get(live, KIND_MACHINE, peer->id);
+
     txn_delete(txn, peer);
-    if (peer_role_of(live, peer->id) == PEER_LITE)
-        txn_discard(txn, KIND_MACHINE, peer->id);
+    if (peer_role_of(live, peer->id) != PEER_LITE)
+        return;
+    if (machine)
+        txn_delete(txn, machine);
+    else
+        txn_require(txn, live, KIND_MACHINE, peer->id);
 }
 
 static void decline(const struct doc *peer, struct txn *txn)

@@ -3,6 +3,7 @@
 #include "modules/domainroute/directory.h"
 #include "modules/domainroute/intake.h"
 #include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
 #include "runtime/loop/backoff.h"
 #include "runtime/resource/kinds.h"
 #include "runtime/resource/peer.h"
@@ -24,6 +25,7 @@ struct arrival {
 struct reception {
     struct node *node;
     struct map arrivals; /* by sender */
+    json_t *spent_until; /* by sender: the time up to which it has used its allowance */
     struct store_watch machine;
     struct call request;
     struct timer retry;
@@ -55,6 +57,20 @@ static void on_committed(void *arg, UNUSED json_t *result, const struct error *e
     arrival_free(arrival);
 }
 
+/* A master passes each change on to all its lites, and holds back their jobs meanwhile. */
+static bool may_change(struct reception *reception, const char *sender)
+{
+    int64_t now_ms = clock_monotonic_ms();
+    int64_t until_ms = MAX(json_get_int(reception->spent_until, sender), now_ms) + SECOND_MS;
+
+    if (reception->node->config->mode != MODE_MASTER)
+        return true;
+    if (until_ms > now_ms + DIRECTORY_CHANGES_BURST * SECOND_MS)
+        return false;
+    json_set_int(reception->spent_until, sender, until_ms);
+    return true;
+}
+
 static void on_directory(void *arg, const char *sender, json_t *message, struct reply *reply)
 {
     struct reception *reception = arg;
@@ -70,6 +86,12 @@ static void on_directory(void *arg, const char *sender, json_t *message, struct 
     if (intake_decide(&round, message, &answer, &err) < 0) {
         log_warn(TAGS(.peer = sender), "refused a directory: %s", err.message);
         reply_send(reply, json_pack("{ss}", "refused", error_code_name(err.code)));
+        return;
+    }
+
+    if (!txn_is_empty(&round.txn) && !may_change(reception, sender)) {
+        reply_error(reply, ERROR_UNAVAILABLE, "its directory changes too often");
+        json_decref(answer);
         return;
     }
 
@@ -126,6 +148,7 @@ void reception_free(struct reception *reception)
     MAP_FOREACH(entry, &reception->arrivals)
         arrival_free(entry->value);
     map_release(&reception->arrivals);
+    json_decref(reception->spent_until);
     free(reception);
 }
 
@@ -136,6 +159,7 @@ struct reception *reception_new(struct node *node)
     reception->node = node;
     timer_init(&reception->retry, node->loop, request_directory, reception);
     store_watch_start(&reception->machine, node->store, on_change, reception);
+    reception->spent_until = json_object();
     peers_set_receiver(node->peers, MESSAGE_DIRECTORY, on_directory, reception);
     request_directory(reception); /* the machine may have changed while no controllers ran */
     return reception;

@@ -6,6 +6,9 @@
 
 #include "runtime/module/node.h"
 
+/* A master takes this many changed directories from a partner at once, and then one a second. */
+#define DIRECTORY_CHANGES_BURST 10
+
 struct reception;
 
 struct reception *reception_new(struct node *node);

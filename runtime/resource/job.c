@@ -202,13 +202,14 @@ void job_describe(const json_t *job, struct buf *out)
     json_t *failure = json_object_get(job, "failure");
     const char *task = json_get_text(failure, "task"), *reason = json_get_text(failure, "reason");
     enum cause cause = cause_of(failure);
+    bool was_ordered = job_state_of(job) == JOB_CANCELLED || job_state_of(job) == JOB_SUSPENDED;
 
     buf_append_text(out, job_state_name(job_state_of(job)));
     if (failure)
-        buf_printf(out, " at %s", json_get_text(failure, "party"));
+        buf_printf(out, " %s %s", was_ordered ? "by" : "at", json_get_text(failure, "party"));
     if (task)
         buf_printf(out, ", in task %s", task);
-    if (cause != CAUSE_NONE)
+    if (cause != CAUSE_NONE && !was_ordered)
         buf_printf(out, ": %s (%s)", cause_describe(cause), cause_name(cause));
     if (reason)
         buf_printf(out, "; its reason: %s", reason);

@@ -149,3 +149,19 @@ def test_a_lites_stop_holds_when_its_master_had_only_given_the_job_up(new_node, 
     alice.start_again()
     alice.await_job("job-1", "Failed")
     assert [name for _, _, name, _ in stage.starts()] == ["bob.first.0"]
+
+
+def test_a_master_does_not_follow_a_directory_that_never_stops_changing(tmp_path, new_node):
+    hub = new_node("hub", mode="master").start()
+    master = WirePeer(tmp_path, "eve")
+    master.redeem(hub, hub.invite("eve"), mode="master")
+    hub.await_log("peer=eve: paired")
+    channel = Channel(*master.ask_for_channel(hub))
+
+    def change(number):
+        domains = {"x": {"key": f"{number:064x}"}}
+        return channel.message("hub", {"type": "directory", "domains": domains})
+
+    answers = [change(number) for number in range(200)]
+    assert answers[:10] == [{}] * 10
+    assert 503 in answers

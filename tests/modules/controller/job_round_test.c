@@ -71,8 +71,8 @@ static void a_partners_answer_decides_the_state(UNUSED void **state)
           "Failed at bob, in task t: it does not have the app (app_missing)" },
         { GIVEN ", 'request': 'stop', 'serial': 1", "Failed at bob: it stopped the job (stopped)" },
         { GIVEN ", 'request': 'stop'", "Running" },
-        { "'request': 'cancel', 'serial': 1", "Cancelled at bob: it stopped the job (stopped)" },
-        { "'request': 'delete', 'serial': 1", "Cancelled at bob: it stopped the job (stopped)" },
+        { "'request': 'cancel', 'serial': 1", "Cancelled by bob" },
+        { "'request': 'delete', 'serial': 1", "Cancelled by bob" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
