@@ -75,4 +75,5 @@ static enum cause decide(struct round *round, const json_t *message, struct erro
     return cause;
 }
 
-const struct mail_rules brief_rules = { "uplink", follower_gather, decide, follower_refused };
+const struct mail_rules brief_rules = { "uplink", follower_gather, decide, follower_refused,
+                                        MESSAGE_BRIEF };

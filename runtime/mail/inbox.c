@@ -127,7 +127,7 @@ struct inbox *inbox_new(struct node *node, const struct mail_rules *rules)
 
     inbox->node = node;
     inbox->rules = rules;
-    peers_set_receiver(node->peers, NULL, on_message, inbox);
+    peers_set_receiver(node->peers, rules->type, on_message, inbox);
     return inbox;
 }
 
@@ -135,7 +135,7 @@ void inbox_free(void *arg)
 {
     struct inbox *inbox = arg;
 
-    peers_set_receiver(inbox->node->peers, NULL, NULL, NULL);
+    peers_set_receiver(inbox->node->peers, inbox->rules->type, NULL, NULL);
     LIST_FOREACH_REMOVABLE(arrival, &inbox->arrivals, link)
         arrival_free(arrival);
     free(inbox);

@@ -12,4 +12,6 @@ struct mail_rules {
     enum cause (*decide)(struct round *round, const json_t *message, struct error *why);
     /* The peer has refused a message of ours. */
     void (*on_refusal)(struct round *round, const json_t *our_message, enum cause cause);
+    /* The one type of message to take, so that others can reach the child; NULL for any. */
+    const char *type;
 };
