@@ -128,6 +128,33 @@ def test_a_machine_that_is_down_gets_no_replicas(site, fleet):
     await_state("Succeeded", *fleet, job_id="job-2")
 
 
+def test_removing_a_machine_fails_its_replica_and_ends_its_engine(site, fleet, stage):
+    hub, home, worker = fleet
+    begin_on_both(fleet, stage)
+
+    hub.run("node", "rm", worker.node)
+    assert await_state("Failed", hub, home) == LOST
+    assert list(usage(home)) == ["alice"]
+    site.await_rest()
+
+    stage.release()
+    home.run("job", "restart", "job-1", "--wait")
+    assert set(replica_machines(hub, "work").values()) == {"alice"}
+
+
+def test_removing_a_domains_last_machine_ends_its_jobs(site, stage):
+    hub, alice, bob = site.master, site.enrol("alice"), site.enrol("bob")
+    stage.hold()
+    submit(bob, job(task("work", "alice", "bob")))
+    stage.await_starts(2)
+
+    hub.run("node", "rm", "alice")
+    failure = await_state("Failed", hub, bob)
+    assert (failure["party"], failure["cause"]) == ("alice", "unpaired")
+    await_state("Failed", alice)
+    site.await_rest()
+
+
 def test_the_wait_for_a_machine_is_shown_with_its_deadline(site, fleet, stage):
     hub, home, worker = fleet
     begin_on_both(fleet, stage, link_timeout_seconds=600)
