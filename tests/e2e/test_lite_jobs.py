@@ -228,6 +228,7 @@ def test_the_initiators_side_removes_a_job_everywhere(site, trio, stage, running
         assert "Removed" in node.run("job", "rm", "job-1", "--timeout=90s").out
         await_removal(*trio)
         site.await_rest()
+    assert not any("refused a message" in node.log() for node in trio)
 
 
 def test_another_party_that_removes_a_job_only_leaves_it(site, trio, stage):

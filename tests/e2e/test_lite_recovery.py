@@ -95,7 +95,7 @@ def test_a_lite_that_dies_in_mid_task_says_so_and_the_job_restarts(site, trio, s
 @only_with_child
 def test_a_submit_that_the_master_never_stored_ends_as_undelivered(site, stage):
     hub, alice = site.master, site.enrol("alice")
-    request = job(task("work", "alice"), delivery_timeout_seconds=2)
+    request = job(task("work", "alice"))
     (file := stage.folder / "job.json").write_text(json.dumps(request))
 
     hub.process.send_signal(signal.SIGSTOP)
@@ -110,6 +110,9 @@ def test_a_submit_that_the_master_never_stored_ends_as_undelivered(site, stage):
     assert await_state("Failed", alice) == {"party": "hub", "cause": "undelivered"}
     site.await_rest()
     assert hub.json("job", "ls") == [] and stage.starts() == []
+
+    assert "Removed" in alice.run("job", "rm", "job-1", "--timeout=90s").out
+    submit(alice, request, "--wait")
 
 
 def random_job(generator, job_id):
@@ -176,8 +179,6 @@ def test_random_kills_lose_no_job_and_leave_nothing_behind(site, stage, tmp_path
         file = tmp_path / "job.json"
         file.write_text(json.dumps(request))
         command = origin.begin("job", "submit", file)
-        if origin in site.lites:
-            command.wait(PATIENCE_S)  # one that is cut short has a test of its own
         if number % 2:
             time.sleep(generator.uniform(0, 0.08))  # picks a moment, and waits for nothing
             orphans += crash(generator, generator.choice(list(nodes.values())))
