@@ -6,8 +6,9 @@ from scenario import await_idle
 
 
 class Site:
-    def __init__(self, new_node, stage, domain="hub"):
-        self.new_node, self.stage = new_node, stage
+    def __init__(self, new_node, stage, domain="hub", lite_controllers="in-process"):
+        """Lites have their default for the controllers, unless it is given here."""
+        self.new_node, self.stage, self.lite_controllers = new_node, stage, lite_controllers
         self.master = new_node(domain, mode="master").start()
         self.lites = []
         add_app(self.master, stage.app)
@@ -15,7 +16,7 @@ class Site:
     def enrol(self, domain, *invite_flags, config=None):
         """A domain's first machine is its home, and later ones are workers. `node` is its id."""
         invitation = self.master.invite(domain, "--lite", *invite_flags)
-        flags = ["--join", invitation, "--controllers-mode=in-process"]  # a lite's default
+        flags = ["--join", invitation, "--controllers-mode", self.lite_controllers]
         before = machines(self.master)
         lite = self.new_node(domain, *flags, mode="lite", config=config).start()
         [lite.node] = machines(self.master).keys() - before.keys()

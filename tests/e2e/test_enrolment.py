@@ -100,7 +100,7 @@ def test_a_second_machine_is_a_worker(hub, enrol, new_node, copies_key):
         (worker.root / "var/certs").mkdir(parents=True)
         for name in ("domain.key", "domain.crt"):
             shutil.copy(home.root / "var/certs" / name, worker.root / "var/certs")
-    [worker_id] = machines(worker.start())
+    [worker_id] = machines(worker.start()).keys() - {"alice"}  # its domain's, once the link is up
     hub.await_log("enrolled as a worker")
     for again in (home, worker):
         join(again, invite(hub, "alice"))

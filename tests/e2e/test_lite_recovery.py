@@ -16,8 +16,8 @@ BOTH = job(task("work", "alice", "bob"))
 
 
 @pytest.fixture
-def site(new_node, stage):
-    return Site(new_node, stage)
+def site(new_node, stage, controllers_mode):
+    return Site(new_node, stage, lite_controllers=controllers_mode)
 
 
 @pytest.fixture
