@@ -191,12 +191,16 @@ static int make_folder(const char *path, struct error *err)
     return mkdir(path, 0700) < 0 ? error_errno(err, "create folder %s", path) : 0;
 }
 
+/* It makes only what the task uses: for a short engine, new inodes are a large part of the cost. */
 static int furnish(const struct workspace *workspace, const struct paths *paths,
                    const struct workspace_spec *spec, struct error *err)
 {
     const char *config = json_get_text_or(spec->task, "task_input_config", "");
 
-    if (make_folder(workspace->inputs, err) < 0 || make_folder(workspace->outputs, err) < 0)
+    if ((json_array_size(json_object_get(spec->party, "inputs")) > 0 &&
+         make_folder(workspace->inputs, err) < 0) ||
+        (json_array_size(json_object_get(spec->party, "outputs")) > 0 &&
+         make_folder(workspace->outputs, err) < 0))
         return -1;
     JSON_FOREACH(input, json_object_get(spec->party, "inputs")) {
         const struct doc *table;
@@ -205,6 +209,8 @@ static int furnish(const struct workspace *workspace, const struct paths *paths,
             link_input(workspace, paths, table, err) < 0)
             return -1;
     }
+    if (!*config)
+        return 0;
 
     AUTO(fd_release)
     int fd = open(workspace->config, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
@@ -224,7 +230,9 @@ int workspace_new(const struct paths *paths, struct sweeper *sweeper,
     workspace->folder = xasprintf("%s/%s", work, hex_random(NAME_RANDOM_BYTES).text);
     workspace->inputs = xasprintf("%s/inputs", workspace->folder);
     workspace->outputs = xasprintf("%s/outputs", workspace->folder);
-    workspace->config = xasprintf("%s/task_input_config", workspace->folder);
+    workspace->config = *json_get_text_or(spec->task, "task_input_config", "")
+                            ? xasprintf("%s/task_input_config", workspace->folder)
+                            : xstrdup("/dev/null");
     build_environment(workspace, spec);
     if (build_command(workspace, app_template_container(spec->template), err) < 0 ||
         make_folder(workspace->folder, err) < 0)

@@ -1,8 +1,8 @@
 /*
  * What one replica of a host app runs in: its command, its environment, and a folder of its own
- * under var/work that holds inputs/TABLE, outputs/ and the file task_input_config. Nothing in the
- * folder is synced, since none of it outlives the node. It confines nothing: the replica runs as
- * our user.
+ * under var/work that holds inputs/TABLE, outputs/ and the file task_input_config, as far as its
+ * task has them. Nothing in the folder is synced, since none of it outlives the node. It confines
+ * nothing: the replica runs as our user.
  */
 #pragma once
 

@@ -5,6 +5,7 @@
 #include "modules/controller/party.h"
 #include "modules/controller/report.h"
 #include "runtime/resource/follower.h"
+#include "runtime/resource/job_changes.h"
 #include "runtime/resource/job_message.h"
 
 #include "runtime/resource/submission.h"
@@ -95,14 +96,5 @@ static void decide(UNUSED void *arg, struct round *round)
         job_put_away(round, stored);
 }
 
-static void on_change(struct reconciler *reconciler, const struct docs *live, const struct doc *doc)
-{
-    const char *job = job_of_doc(doc);
-
-    if (job && docs_get(live, KIND_JOB, job))
-        reconciler_wake(reconciler, job);
-    if (text_equal(doc->kind, KIND_ROUTE) || text_equal(doc->kind, KIND_PEER))
-        reconciler_wake_all(reconciler, KIND_JOB);
-}
-
-const struct reconciler_rules controller_rules = { "controller", on_change, NULL, decide };
+const struct reconciler_rules controller_rules = { "controller", wake_jobs_on_change, NULL,
+                                                   decide };

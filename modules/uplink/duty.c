@@ -3,6 +3,7 @@
 #include "runtime/resource/assignment.h"
 #include "runtime/resource/demand.h"
 #include "runtime/resource/follower.h"
+#include "runtime/resource/job_changes.h"
 #include "runtime/resource/job_message.h"
 #include "runtime/resource/order.h"
 #include "runtime/resource/peer.h"
@@ -127,14 +128,4 @@ static void decide(UNUSED void *arg, struct round *round)
         job_put_away(round, stored);
 }
 
-static void on_change(struct reconciler *reconciler, const struct docs *live, const struct doc *doc)
-{
-    const char *job = job_of_doc(doc);
-
-    if (job && docs_get(live, KIND_JOB, job))
-        reconciler_wake(reconciler, job);
-    if (text_equal(doc->kind, KIND_ROUTE) || text_equal(doc->kind, KIND_PEER))
-        reconciler_wake_all(reconciler, KIND_JOB);
-}
-
-const struct reconciler_rules uplink_rules = { "uplink", on_change, NULL, decide };
+const struct reconciler_rules uplink_rules = { "uplink", wake_jobs_on_change, NULL, decide };

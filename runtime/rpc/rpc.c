@@ -35,12 +35,15 @@ struct rpc {
 /* Takes `message`. */
 static void send_message(struct rpc *rpc, json_t *message)
 {
-    AUTO(buf_release) struct buf text = { 0 };
+    struct buf *output = stream_output(rpc->stream);
+    size_t start = output->length;
 
-    json_append(&text, message);
+    buf_append_uint(output, 0, LENGTH_BYTES);
+    json_append(output, message);
     json_decref(message);
-    buf_append_uint(stream_output(rpc->stream), text.length, LENGTH_BYTES);
-    stream_write(rpc->stream, buf_data(&text), text.length);
+    for (size_t i = LENGTH_BYTES, length = output->length - start - LENGTH_BYTES; i-- > 0;
+         length >>= 8)
+        buf_data(output)[start + i] = (uint8_t)length;
 }
 
 static void served_free(struct served *served)

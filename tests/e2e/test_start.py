@@ -193,6 +193,21 @@ def test_a_taken_port_is_named_and_makes_nothing(tmp_path, flag):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_restart_outwaits_a_port_that_is_about_to_be_freed(alice):
+    host, port = alice.ports["peers"].split(":")
+    alice.stop()
+    with socket.create_server((host, int(port))):
+        alice.launch("--listen", alice.ports["peers"])
+        status = Path(f"/proc/{alice.process.pid}/status")
+        locks = Path("/proc/locks")
+        wait_for(
+            lambda: f" {alice.process.pid} " in locks.read_text() and "\tS" in status.read_text(),
+            "the node to hold its root, and to sleep",
+        )
+
+    assert alice.await_ready()["ports"]["peers"] == f"{host}:{port}"
+
+
 def test_a_second_node_on_the_same_root_is_refused(alice):
     done = sotto(*START, "--root", alice.root, "--listen", alice.ports["peers"], status=1)
 

@@ -73,7 +73,8 @@ static int prepare(struct fixture *f, const char *container, struct error *err)
     AUTO(json_release) json_t *template = test_json("{'containers':[{%s}]}", container);
     AUTO(json_release) json_t *task = test_json("{'alias':'t','task_input_config':'config'}");
     AUTO(json_release)
-    json_t *party = test_json("{'role':'r','inputs':[{'table':'in'},{'table':'in'}]}");
+    json_t *party = test_json("{'role':'r','inputs':[{'table':'in'},{'table':'in'}],"
+                              "'outputs':[{'table':'good'}]}");
     struct workspace_spec spec = { template, task, party, "j", "alice", 2, 0, 3, &f->store.all };
 
     workspace_release(&f->workspace);
@@ -213,6 +214,19 @@ static void sweeping_spares_a_workspace_made_meanwhile(void **state)
     assert_string_equal(run(f), "inputs\noutputs\ntask_input_config\n");
 }
 
+static void a_task_without_tables_or_settings_gets_an_empty_folder(void **state)
+{
+    struct fixture *f = *state;
+    AUTO(json_release)
+    json_t *template = test_json("{'containers':[{%s}]}", SHELL("cat $SOTTO_TASK_CONFIG && ls -A"));
+    AUTO(json_release) json_t *task = test_json("{'alias':'t','task_input_config':''}");
+    struct workspace_spec spec = { template, task, NULL, "j", "alice", 1, 0, 1, &f->store.all };
+    struct error err;
+
+    assert_ok(workspace_new(&f->paths, f->sweeper, &spec, &f->workspace, &err));
+    assert_string_equal(run(f), "");
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -225,6 +239,7 @@ int main(void)
         CASE(a_command_that_cannot_run_says_why),
         CASE(only_a_regular_file_is_an_output),
         CASE(sweeping_spares_a_workspace_made_meanwhile),
+        CASE(a_task_without_tables_or_settings_gets_an_empty_folder),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
