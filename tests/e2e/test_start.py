@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import CONTROLLERS, FREE_PORTS, SOTTO, faults, sotto
+from harness import CONTROLLERS, FREE_PORTS, SOTTO, faults, sotto, wait_for
 
 START = ["start", "--mode=autonomy", "--domain=alice", *FREE_PORTS]
 
