@@ -245,25 +245,38 @@ int64_t world_next_deadline_ms(const struct world *world)
     return next_ms;
 }
 
+static void forget_rounds(struct reconciler *reconciler)
+{
+    MAP_FOREACH(entry, &reconciler->subjects) {
+        txn_release(&((struct subject *)entry->value)->txn);
+        free(entry->value);
+    }
+    map_release(&reconciler->subjects);
+    reconciler->subjects = (struct map){ 0 };
+}
+
 void node_forget_rounds(struct sim_node *node)
 {
+    RECONCILERS_FOREACH(reconciler, node)
+        forget_rounds(reconciler);
+}
+
+/* The agent, which holds the engines in memory, starts again only with its node. */
+static void restart_modules(struct sim_node *node, bool with_agent)
+{
     RECONCILERS_FOREACH(reconciler, node) {
-        MAP_FOREACH(entry, &reconciler->subjects) {
-            txn_release(&((struct subject *)entry->value)->txn);
-            free(entry->value);
-        }
-        map_release(&reconciler->subjects);
-        reconciler->subjects = (struct map){ 0 };
+        if (reconciler->rules == &tending_rules && !with_agent)
+            continue;
+        forget_rounds(reconciler);
+        MAP_FOREACH(kind, &node->store.live.kinds)
+            DOCS_FOREACH(doc, docs_of_kind(&node->store.live, kind->key))
+                reconciler->rules->on_change(reconciler, &node->store.live, doc);
     }
 }
 
 void node_restart_controllers(struct sim_node *node)
 {
-    node_forget_rounds(node);
-    RECONCILERS_FOREACH(reconciler, node)
-        MAP_FOREACH(kind, &node->store.live.kinds)
-            DOCS_FOREACH(doc, docs_of_kind(&node->store.live, kind->key))
-                reconciler->rules->on_change(reconciler, &node->store.live, doc);
+    restart_modules(node, false);
 }
 
 /* As domainroute does. */
@@ -297,7 +310,7 @@ void node_set_down(struct sim_node *node, bool is_down)
     } else {
         node->config.started_ms = node->world->now_ms;
         engines_begin_run(node);
-        node_restart_controllers(node);
+        restart_modules(node, true);
     }
     record_links(node->world);
 }
