@@ -66,7 +66,8 @@ static void on_found(void *arg, json_t *records, const struct error *err)
     struct error why;
 
     if (err) {
-        on_committed(arrival, NULL, err);
+        log_warn(TAGS(.peer = arrival->peer), "read a message's job: %s", err->message);
+        arrival_free(arrival);
         return;
     }
     docs_put_all(&found, records);

@@ -48,8 +48,9 @@ static void give_back(struct want *want)
 {
     const struct room *size = &want->size;
 
-    room_take(&want->berth->free,
-              &(struct room){ -size->cpu_milli, -size->memory_bytes, -size->replicas });
+    if (want->berth)
+        room_take(&want->berth->free,
+                  &(struct room){ -size->cpu_milli, -size->memory_bytes, -size->replicas });
     want->berth = NULL;
 }
 

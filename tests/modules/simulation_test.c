@@ -19,7 +19,9 @@ static const char *const domains[] = { "alice", "bob", "carol", "dave" };
 
 static uint64_t setting(const char *name, uint64_t fallback)
 {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : fallback;
+    const char *text = getenv(name);
+
+    return text ? strtoull(text, NULL, 10) : fallback;
 }
 
 static json_t *psi_task(struct world *world, const char *id, size_t index, const char *initiator)
@@ -143,22 +145,22 @@ static bool give_order(struct sim_node *node, const char *id, enum job_request r
     return true;
 }
 
-static bool approve_all(struct world *world)
+/* In a troubled world, some owners say no. */
+static bool answer_all(struct world *world)
 {
     bool any = false;
 
     for (int at = ALICE; at < NODE_COUNT; at++)
         for (size_t i = 0; i < MAX_JOBS; i++)
-            any |= give_order(&world->nodes[at], job_ids[i], JOB_REQUEST_COUNT, true);
+            any |= give_order(&world->nodes[at], job_ids[i], JOB_REQUEST_COUNT,
+                              !world->troubled || pick(world, 16) > 0);
     return any;
 }
 
 static void make_order(struct world *world, struct sim_node *node)
 {
-    static const enum job_request requests[] = {
-        REQUEST_STOP,   REQUEST_SUSPEND, REQUEST_SUSPEND,
-        REQUEST_CANCEL, REQUEST_DELETE,  JOB_REQUEST_COUNT
-    };
+    static const enum job_request requests[] = { REQUEST_STOP, REQUEST_SUSPEND, REQUEST_SUSPEND,
+                                                 REQUEST_CANCEL, REQUEST_DELETE };
 
     give_order(node, job_ids[pick(world, MAX_JOBS)], requests[pick(world, ARRAY_SIZE(requests))],
                false);
@@ -216,7 +218,7 @@ static void run_in_trouble(struct world *world)
         while (steps > 0 && world_step(world))
             steps--;
         if (pick(world, 3) > 0)
-            approve_all(world);
+            answer_all(world);
         if (steps > 0 && pick(world, 4) == 0)
             heal(world);
         else if (steps > 0 && pick(world, 6) == 0)
@@ -237,7 +239,7 @@ static void run_with_short_outages(struct world *world)
         else
             node_set_down(&world->nodes[HUB], true);
         for (uint32_t steps = pick(world, 300);
-             steps > 0 && (world_step(world) || approve_all(world));)
+             steps > 0 && (world_step(world) || answer_all(world));)
             steps--;
         world->now_ms += SECOND_MS;
         heal(world);
@@ -249,7 +251,7 @@ static void run_to_the_end(struct world *world)
 {
     for (int step = 0;; step++) {
         require(world, step < MAX_STEPS);
-        if (world_step(world) || approve_all(world))
+        if (world_step(world) || answer_all(world))
             continue;
         if (world->packet_count > 0)
             world_deliver_late_packet(world);
@@ -267,7 +269,7 @@ static void run_schedule(uint64_t seed, bool troubled, int outcomes[static JOB_S
 
     world_init(&world, seed, troubled);
 
-    size_t count = troubled ? 1 + pick(&world, 2) : MAX_JOBS;
+    size_t count = !troubled ? MAX_JOBS : pick(&world, 2) ? 2 : 1;
     for (size_t i = 0; i < count; i++)
         authorities[i] = submit(&world, job_ids[i]);
     if (troubled)

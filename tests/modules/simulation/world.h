@@ -105,7 +105,7 @@ bool engines_step(struct sim_node *node, bool look_only);
 
 /* checks.c: the properties that must hold at every moment, and at the end. */
 void check_change(struct sim_node *node, const struct doc *doc);
-void check_launch(struct sim_node *node, const struct clearance *clearance);
+void check_launch(struct sim_node *node, const struct clearance *replica);
 bool has_launched(const struct world *world, const json_t *job, const char *alias,
                   const char *domain);
 /* The owner of `domain` has allowed that attempt in person. */
