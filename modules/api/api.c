@@ -2,6 +2,7 @@
 #include <openssl/ssl.h>
 
 #include "modules/api/access.h"
+#include "modules/api/id_probe.h"
 #include "modules/api/probes.h"
 #include "modules/api/routes.h"
 #include "modules/modules.h"
@@ -9,6 +10,7 @@
 #include "runtime/base/list.h"
 #include "runtime/base/secret.h"
 #include "runtime/base/text.h"
+#include "runtime/mail/inbox.h"
 #include "runtime/net/listener.h"
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
@@ -18,6 +20,7 @@
 
 struct api {
     struct api_state state;
+    struct inbox *id_probes;
     char *token;
     SSL_CTX *tls;
     int socket_fd;
@@ -77,6 +80,8 @@ static void destroy(void *arg)
     for (size_t i = 0; i < api->server_count; i++)
         http_server_free(api->servers[i]);
     job_feed_free(api->state.feed);
+    if (api->id_probes)
+        inbox_free(api->id_probes);
     if (api->socket_fd >= 0)
         unlink(api->state.node->paths->socket);
     fd_release(&api->socket_fd);
@@ -101,6 +106,7 @@ static int start(struct node *node, void **out_self, struct error *err)
     serve(api, node->ports[PORT_PROBES].fd, NULL, probes_handle, node);
     serve(api, node->ports[PORT_METRICS].fd, NULL, metrics_handle, node);
     peers_set_receiver(node->peers, API_CALL_MESSAGE, on_call, api);
+    api->id_probes = inbox_new(node, &id_probe_rules);
     if (*node->config->grpc_listen.host)
         log_warn(TAGS(), "this release does not serve gRPC, so grpcListen has no effect");
     *out_self = api;

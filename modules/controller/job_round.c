@@ -4,6 +4,7 @@
 #include "modules/controller/lifecycle.h"
 #include "modules/controller/party.h"
 #include "modules/controller/report.h"
+#include "modules/controller/task.h"
 #include "runtime/resource/follower.h"
 #include "runtime/resource/job_changes.h"
 #include "runtime/resource/job_message.h"
@@ -51,7 +52,7 @@ static void lead(struct round *round, json_t *job, const json_t *before, json_t 
     json_set_int(job, "sequence", json_get_int(before, "sequence") + 1);
     if (job_state_of(job) != job_state_of(before))
         note_state(round, job);
-    if (json_get_int(job, "announced_ms"))
+    if (json_get_int(job, "announced_ms") && !tasks_are_about_to_change(job))
         announce(round, job);
 }
 

@@ -144,6 +144,10 @@ static void reserve(const struct decision *decision, const json_t *task, const j
     json_t *status =
         turn ? task_edit(decision, alias) : task_apply(decision, alias, TASK_ON_RESERVED);
     json_set_text(status, "turn", turn);
+    if (turn && job_serves(decision->job, turn) && !entry_of(decision, alias, turn))
+        json_object_set_new(status, "fleeting", json_true());
+    else
+        json_object_del(status, "fleeting");
     if (!turn || !holds)
         return;
     if (!json_get_int(status, "held_ms"))
@@ -274,6 +278,18 @@ int64_t tasks_start_ready(const struct decision *decision)
         reserve(decision, task, members, count - task_min_members(task, count));
     }
     return active;
+}
+
+bool tasks_are_about_to_change(const json_t *job)
+{
+    JSON_FOREACH(task, job_tasks(job)) {
+        const char *alias = json_get_text(task, "alias");
+
+        if (job_task_phase(job, alias) == TASK_RESERVING &&
+            json_get_bool(job_task_status(job, alias), "fleeting"))
+            return true;
+    }
+    return false;
 }
 
 static void add_start_waits(const struct decision *decision, const json_t *task, json_t *waits)

@@ -24,6 +24,9 @@ void tasks_advance(const struct decision *decision);
 /* Starts ready tasks, up to the job's max_parallelism. Returns how many are active then. */
 int64_t tasks_start_ready(const struct decision *decision);
 
+/* Whether a task awaits our own scheduler, whose answer, room or none, changes the job again. */
+bool tasks_are_about_to_change(const json_t *job);
+
 /* Returns a party that some active task still needs, or NULL. */
 const char *tasks_add_waits(const struct decision *decision, json_t *waits);
 /* One of those waits has run out. */

@@ -114,8 +114,7 @@ static enum cause decide(struct round *round, const json_t *message, struct erro
         return take_job(round, &file, message, why);
     if (role == PEER_PARTNER && text_equal(type, MESSAGE_REPORT))
         return take_report(round, &file, message, why);
-    if (role == PEER_PARTNER && text_equal(type, MESSAGE_PROBE))
-        return file.job ? refuse(why, CAUSE_DUPLICATE_JOB, "another job has that id") : CAUSE_NONE;
+
     return refuse(why, CAUSE_INVALID_JOB, "its type is unknown, or not for that peer to send");
 }
 

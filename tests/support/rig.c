@@ -1,5 +1,6 @@
 #include "tests/support/rig.h"
 
+#include "modules/api/id_probe.h"
 #include "modules/controller/job_round.h"
 #include "modules/datamesh/consent.h"
 #include "modules/interconn/inbound.h"
@@ -255,15 +256,18 @@ enum cause rig_receive(struct rig_node *node, const char *peer, const json_t *me
     AUTO(docs_release) struct docs found = { 0 };
     struct query query = { 0 };
     struct error why = { 0 };
+    const struct mail_rules *rules = text_equal(json_get_text(message, "type"), id_probe_rules.type)
+                                         ? &id_probe_rules
+                                         : mail_of(node);
 
     node->wrote = false;
     if (!message_names_job(message))
         return CAUSE_INVALID_JOB;
     round.found = &found;
-    mail_of(node)->gather(&round, message, &query);
+    rules->gather(&round, message, &query);
     memory_store_query(&node->store, &query, &found);
 
-    enum cause refusal = mail_of(node)->decide(&round, message, &why);
+    enum cause refusal = rules->decide(&round, message, &why);
     node->wrote = commit(node, &round.txn);
     assert_true(refusal == CAUSE_NONE || (*why.message && !node->wrote));
     return refusal;
