@@ -7,6 +7,7 @@
 #include "runtime/resource/job_message.h"
 
 #define LOG_MODULE "controller"
+#define MIB (INT64_C(1) << 20)
 
 static void describe_room(struct buf *out, const struct room *room)
 {
@@ -37,6 +38,7 @@ static enum cause check_gang(const struct round *round, const json_t *gang, cons
         return CAUSE_NONE;
     for (size_t i = 0; i < berth_count; i++)
         room_add(&had, &berths[i].free);
+    had.memory_bytes -= had.memory_bytes % MIB; /* as `sotto status` shows it */
     describe_room(&text, &wanted);
     buf_printf(&text, "; %s has ", domain);
     describe_room(&text, &had);

@@ -146,7 +146,8 @@ int order_request(const struct order_context *context, enum job_request request,
 
         /* To restart a job that one has approved is to approve it once more. */
         json_object_del(order, "halted_attempt");
-        if (text_equal(json_get_text(consent, "basis"), "approval"))
+        if (text_equal(json_get_text(consent, "basis"), "approval") ||
+            order_verdict(stored_order(context), job) == CONSENT_GIVEN)
             json_set_int(order, "approved_attempt", attempt_of(job) + 1);
     }
     *out = order;

@@ -254,3 +254,16 @@ def test_a_partners_stop_holds_at_once_although_the_initiator_is_away(pair, stag
     alice.start_again()
     await_failure(pair, "bob", "stopped")
     await_clean(*pair)
+
+
+def test_restarting_a_job_that_one_approved_and_could_not_run_approves_it(
+    alice, bob, paired, stage
+):
+    add_app(alice, stage.app)
+    submit(alice, job(task("t", "alice", "bob")))
+    bob.await_job("job-1", "AwaitingApproval")
+    bob.run("job", "approve", "job-1")
+    assert bob.await_job("job-1", "Failed")["failure"]["cause"] == "app_missing"
+
+    add_app(bob, stage.app)
+    bob.run("job", "restart", "job-1", "--wait")

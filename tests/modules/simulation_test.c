@@ -136,9 +136,7 @@ static bool give_order(struct sim_node *node, const char *id, enum job_request r
         return false;
     if (request == JOB_REQUEST_COUNT && approved)
         note_approval(node->world, file.job, attempt_of(file.job), node->id);
-    if (request == REQUEST_RESTART &&
-        text_equal(json_get_text(job_consent(file.parts, file.job, node->domain), "basis"),
-                   "approval"))
+    if (request == REQUEST_RESTART && was_approved(node->world, file.job, node->id))
         note_approval(node->world, file.job, attempt_of(file.job) + 1, node->id);
     job_file_put_part(&file, &txn, KIND_ORDER, node->domain, order);
     require(node->world, sim_commit(node, &txn));

@@ -107,6 +107,11 @@ void note_approval(struct world *world, const json_t *job, int64_t attempt, cons
     count_up(world, member_fact("approved", job, attempt, "", domain));
 }
 
+bool was_approved(const struct world *world, const json_t *job, const char *domain)
+{
+    return count_of(world, member_fact("approved", job, attempt_of(job), "", domain)) > 0;
+}
+
 bool has_launched(const struct world *world, const json_t *job, const char *alias,
                   const char *domain)
 {
@@ -120,8 +125,7 @@ static bool is_allowed(struct sim_node *home, const struct clearance *replica)
     const char *initiator = job_initiator(replica->job);
     json_t *grant = docs_body(&home->store.all, KIND_GRANT, initiator);
 
-    if (count_of(world,
-                 member_fact("approved", replica->job, attempt_of(replica->job), "", home->id)) ||
+    if (was_approved(world, replica->job, home->id) ||
         count_of(world, fact("submitted %s %s", home->id, job_id(replica->job))))
         return true;
     if (!replica->app)

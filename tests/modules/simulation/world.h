@@ -110,6 +110,7 @@ bool has_launched(const struct world *world, const json_t *job, const char *alia
                   const char *domain);
 /* The owner of `domain` has allowed that attempt in person. */
 void note_approval(struct world *world, const json_t *job, int64_t attempt, const char *domain);
+bool was_approved(const struct world *world, const json_t *job, const char *domain);
 void check_nothing_is_left(struct world *world);
 /* Returns the job's state at its authority, or JOB_STATE_COUNT if it is not there. */
 enum job_state check_agreement(struct world *world, const char *id, struct sim_node *authority);
