@@ -2,7 +2,7 @@
 
 import pytest
 from harness import wait_for
-from jobs import await_clean, await_failure, await_state, await_wait, job, submit, task
+from jobs import add_app, await_clean, await_failure, await_state, await_wait, job, submit, task
 from scenario import MEMBERS, await_idle, only_in_process
 
 BOTH = task("t", "alice", "bob")

@@ -249,6 +249,8 @@ static void run_to_the_end(struct world *world)
 {
     for (int step = 0;; step++) {
         require(world, step < MAX_STEPS);
+        if (pick(world, 64) == 0)
+            world_deliver_late_packet(world);
         if (world_step(world) || answer_all(world))
             continue;
         if (world->packet_count > 0)

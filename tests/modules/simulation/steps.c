@@ -149,7 +149,7 @@ static bool is_on_its_way(const struct world *world, const struct doc *entry)
 
 static void send_entry(struct world *world, int from, int to, const struct doc *entry)
 {
-    bool is_late = world->troubled && world->packet_count < MAX_PACKETS / 2 && pick(world, 8) == 0;
+    bool is_late = world->packet_count < MAX_PACKETS / 2 && pick(world, 8) == 0;
 
     world->packets[world->packet_count++] =
         (struct packet){ from, to, json_incref(entry->record), is_late };

@@ -56,7 +56,7 @@ struct packet {
 struct world {
     uint64_t first_seed, seed;
     int64_t now_ms;
-    bool troubled; /* engines fail, and packets straggle */
+    bool troubled; /* engines fail, owners refuse, and time leaps */
     struct sim_node nodes[NODE_COUNT];
     bool is_cut[NODE_COUNT][NODE_COUNT];
     struct packet packets[MAX_PACKETS];
