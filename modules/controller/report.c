@@ -15,11 +15,6 @@ static void describe_room(struct buf *out, const struct room *room)
                quantity_format_bytes(room->memory_bytes).text, (int)room->replicas);
 }
 
-static void room_add(struct room *total, const struct room *room)
-{
-    room_take(total, &(struct room){ -room->cpu_milli, -room->memory_bytes, -room->replicas });
-}
-
 static enum cause check_gang(const struct round *round, const json_t *gang, const char *domain,
                              struct error *err)
 {

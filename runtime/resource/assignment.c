@@ -13,12 +13,6 @@ struct part_id assignment_name(const json_t *assignment)
     return name;
 }
 
-bool assignment_is_of(const json_t *assignment, const char *alias, const char *domain)
-{
-    return text_equal(json_get_text(assignment, "alias"), alias) &&
-           text_equal(json_get_text(assignment, "domain"), domain);
-}
-
 json_t *assignment_moved(const json_t *assignment, enum work_state state, int64_t now_ms)
 {
     json_t *moved = json_copy((json_t *)assignment);

@@ -11,7 +11,6 @@
 
 /* "ATTEMPT/ALIAS/DOMAIN/ROLE/INDEX", which follows "JOB/" in the document's id. */
 struct part_id assignment_name(const json_t *assignment);
-bool assignment_is_of(const json_t *assignment, const char *alias, const char *domain);
 
 /* A copy in a new state. */
 json_t *assignment_moved(const json_t *assignment, enum work_state state, int64_t now_ms);

@@ -44,13 +44,15 @@ void room_take(struct room *from, const struct room *size)
     from->replicas -= size->replicas;
 }
 
+void room_add(struct room *to, const struct room *size)
+{
+    room_take(to, &(struct room){ -size->cpu_milli, -size->memory_bytes, -size->replicas });
+}
+
 static void give_back(struct want *want)
 {
-    const struct room *size = &want->size;
-
     if (want->berth)
-        room_take(&want->berth->free,
-                  &(struct room){ -size->cpu_milli, -size->memory_bytes, -size->replicas });
+        room_add(&want->berth->free, &want->size);
     want->berth = NULL;
 }
 

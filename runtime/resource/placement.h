@@ -29,4 +29,5 @@ struct want {
  */
 bool place_gang(struct berth *berths, size_t berth_count, struct want *wants, size_t want_count);
 
+void room_add(struct room *to, const struct room *size);
 void room_take(struct room *from, const struct room *size);
