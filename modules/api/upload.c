@@ -112,8 +112,7 @@ int route_data_upload(struct api_request *request, struct error *err)
     *upload = (struct upload){ .datamesh = request->node->datamesh, .fd = -1 };
     request->state = upload;
     request->free_state = upload_free;
-    if (peer_id_is_worker(
-            peer_own_id(store_live(request->node->store), request->node->config->domain)))
+    if (peer_self_is_worker(store_live(request->node->store), request->node->config->domain))
         return error_set(err, ERROR_REFUSED,
                          "this machine is a worker; a domain's tables are on its home, which "
                          "`sotto node ls` shows");

@@ -1,6 +1,5 @@
 #include "modules/controller/brief.h"
 
-#include "runtime/resource/demand.h"
 #include "runtime/resource/job_message.h"
 #include "runtime/resource/peer.h"
 

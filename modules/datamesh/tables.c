@@ -94,8 +94,7 @@ static int plan_change(struct draft *draft, const struct docs *found, struct txn
     if (table_find(found, draft->table, &old, err) < 0)
         return -1;
 
-    bool is_rerun =
-        text_equal(json_get_text(old->body, "job_stamp"), json_get_text(draft->body, "job_stamp"));
+    bool is_rerun = table_is_made_by(old->body, json_get_text(draft->body, "job_stamp"));
     if (draft->file && table_check_free(found, draft->table, draft->replace || is_rerun, err) < 0)
         return -1;
 

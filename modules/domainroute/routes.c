@@ -13,7 +13,7 @@ static bool needs_route(const struct round *round, enum mode mode)
     if (role != PEER_INTRODUCED)
         return role != PEER_ROLE_COUNT;
     return mode != MODE_MASTER && !peer_is_master(round->live, round->key) &&
-           !peer_id_is_worker(peer_own_id(round->live, round->domain));
+           !peer_self_is_worker(round->live, round->domain);
 }
 
 static void note_pairing(struct round *round, const char *fingerprint)

@@ -208,7 +208,7 @@ json_t *pairing_greeting(const struct docs *live, const struct invitation *invit
 
     json_set_text(greeting, "secret", invitation->secret.text);
     json_set_text(greeting, "mode", mode_name(config->mode));
-    if (peer_id_is_worker(peer_own_id(live, config->domain)))
+    if (peer_self_is_worker(live, config->domain))
         json_object_set_new(greeting, "worker", json_true());
     return greeting;
 }

@@ -30,7 +30,7 @@ static int read_replica(const struct round *round, const json_t *from, const jso
 static enum cause admit(const struct round *round, json_t *job, struct error *why)
 {
     const char *initiator = job_initiator(job);
-    bool on_worker = peer_id_is_worker(peer_own_id(round->live, round->domain));
+    bool on_worker = peer_self_is_worker(round->live, round->domain);
 
     if (!json_has_text(json_object_get(job, "parties"), round->domain))
         return refuse(why, CAUSE_INVALID_JOB, "we are no party to the job");

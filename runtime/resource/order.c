@@ -128,8 +128,12 @@ int order_request(const struct order_context *context, enum job_request request,
 {
     const json_t *job = context->job;
 
-    if (request == REQUEST_DELETE || is_needless(context, request)) {
-        *out = request == REQUEST_DELETE ? order_deletion(context) : NULL;
+    if (request == REQUEST_DELETE) {
+        *out = order_deletion(context);
+        return 0;
+    }
+    if (is_needless(context, request)) {
+        *out = NULL;
         return 0;
     }
     if ((request == REQUEST_SUSPEND || request == REQUEST_RESTART) &&

@@ -120,3 +120,8 @@ const char *peer_own_id(const struct docs *live, const char *domain)
 {
     return json_get_text_or(docs_body(live, KIND_PEER, peer_master(live)), "own_id", domain);
 }
+
+bool peer_self_is_worker(const struct docs *live, const char *domain)
+{
+    return peer_id_is_worker(peer_own_id(live, domain));
+}

@@ -57,3 +57,5 @@ const char *peer_master(const struct docs *live);
 bool peer_is_master(const struct docs *live, const char *domain);
 /* On an enrolled lite, the id that its master knows this machine by; else `domain`, our own. */
 const char *peer_own_id(const struct docs *live, const char *domain);
+/* Whether this machine is one of its domain's workers. */
+bool peer_self_is_worker(const struct docs *live, const char *domain);

@@ -24,7 +24,7 @@ static int check_party(const struct round *round, const char *domain, struct err
     if (is_own ? round->config->mode == MODE_MASTER : peer_is_master(round->live, domain))
         return error_set(err, ERROR_INVALID, "%s is a master, which runs no workload", domain);
     /* A worker is introduced to nobody, and leaves this to its master. */
-    if (is_own || peer_id_is_worker(peer_own_id(round->live, round->domain)))
+    if (is_own || peer_self_is_worker(round->live, round->domain))
         return 0;
     if (round->config->mode == MODE_LITE && peer_role_of(round->live, domain) == PEER_ROLE_COUNT)
         return error_set(err, ERROR_NOT_FOUND,
@@ -73,9 +73,8 @@ int submission_make(const struct round *round, const json_t *request, const char
     json_object_set_new(job, "own", json_boolean(!submitter));
     json_set_text(job, "submitter", submitter);
     if (master)
-        json_object_set_new(
-            job, "on_worker",
-            json_boolean(peer_id_is_worker(peer_own_id(round->live, round->domain))));
+        json_object_set_new(job, "on_worker",
+                            json_boolean(peer_self_is_worker(round->live, round->domain)));
     else
         json_object_set_new(job, "served", served_parties(round, job));
     *out = MOVE(job);

@@ -21,6 +21,7 @@ from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from harness import SOTTO
 
 PATIENCE_S = 60
 HELLO, SIZE, DONE, POINTS, TAGS = 1, 2, 3, 16, 17
@@ -98,7 +99,7 @@ class Engine:
             opened(4, "input", os.O_RDONLY),
             opened(5, "output"),
         ]
-        program = os.environ["SOTTO_BIN"]
+        program = str(SOTTO)
         self.pid = os.posix_spawn(program, [program, "engine", "psi"], {}, file_actions=actions)
         os.close(actions[0][1])
         theirs.close()
@@ -420,7 +421,7 @@ def test_a_claimed_size_reserves_no_memory(start_engine):
 
 
 def test_a_result_larger_than_memory_is_too_large(start_engine):
-    if b"__asan_init" in Path(os.environ["SOTTO_BIN"]).read_bytes():
+    if b"__asan_init" in SOTTO.read_bytes():
         pytest.skip("the sanitizer's allocator aborts instead of failing")
     engine = start_engine("receiver", "id,note\n" + f"a,{'x' * 1000}\n" * 20000)
     # The stacks of many threads would be given back later, and make room.
