@@ -27,6 +27,14 @@ enum api_protocol {
     API_NOTLS
 };
 
+/* From the weakest to the strongest. */
+enum sandbox_level {
+    SANDBOX_NONE,
+    SANDBOX_LANDLOCK,
+    SANDBOX_NAMESPACES,
+    SANDBOX_UNSET
+};
+
 struct config {
     enum mode mode;
     char *domain; /* NULL when unset */

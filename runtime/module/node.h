@@ -40,6 +40,7 @@ struct node {
         unsigned restarts;
     } controllers;
     struct gateway_service *gateway;   /* set by the gateway module */
+    struct mesh_service *meshes;       /* set by it too */
     struct datamesh_service *datamesh; /* set by the datamesh module, which a master lacks */
 
     bool failed;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "runtime/base/json.h"
+#include "runtime/service/mesh.h"
 
 #define APPS_MAX 500
 #define APP_MAX_BYTES 65536
@@ -25,6 +26,15 @@ int app_image_parse(const json_t *request, json_t **out_body, struct error *err)
  * a role (NULL or empty), the first. NULL if none fits.
  */
 const json_t *app_image_template(const json_t *body, const char *role);
+
+/* False for the image `host`. */
+bool app_has_image(const json_t *body);
+/* The ports of all its containers, in order, each with `name`, `protocol` and `scope`. */
+json_t *app_template_ports(const json_t *template);
+enum port_scope app_port_scope(const json_t *port);
+/* For one replica: the sum of its containers' limits if each has one, else 0. */
+int64_t app_template_cpu_limit_milli(const json_t *template);
+int64_t app_template_memory_limit_bytes(const json_t *template);
 
 const json_t *app_template_container(const json_t *template);
 int64_t app_template_replicas(const json_t *template);

@@ -8,6 +8,8 @@
 #define KIND_ROUTE "route"
 #define KIND_MACHINE "machine"
 #define KIND_APP "app"
+#define KIND_IMAGE "image"
+#define KIND_CONFIG "config"
 #define KIND_TABLE "table"
 #define KIND_GRANT "grant"
 #define KIND_JOB "job"

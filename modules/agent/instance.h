@@ -1,0 +1,53 @@
+/*
+ * One replica of an app that the owner defined, for a task or for a serving: its folder, its pod,
+ * its containers with their probes and restarts, and its place in the mesh.
+ */
+#pragma once
+
+#include "modules/agent/site.h"
+#include "runtime/resource/cause.h"
+#include "runtime/resource/cluster.h"
+#include "supervisor/sandbox/pod.h"
+
+/* Borrowed for the call. */
+struct instance_spec {
+    struct cluster cluster;
+    const json_t *template, *mesh;
+    const char *input_config;
+    const json_t *variables; /* for the environment, besides those of every replica; may be NULL */
+    const json_t *inputs;    /* table name to its file in the data folder; may be NULL */
+    bool has_outputs;
+    struct pod_limits limits;
+    int log_fd;
+    event_fn *on_change; /* of the status. It must not free the instance */
+    void *arg;
+};
+
+struct instance_status {
+    bool ready; /* every container runs, and has passed its probes */
+    unsigned restarts;
+    const char *problem; /* why a container last ended or failed a probe; NULL if none has */
+    double progress;     /* -1 until the engine reports some */
+
+    /* A serving's ends only when it is stopped, runs out of memory, or cannot be set up. */
+    bool ended;
+    enum cause cause; /* CAUSE_NONE for a success */
+    const char *text; /* of a failure */
+};
+
+struct instance;
+
+/* One that cannot start has ended at once, and its status says why. */
+struct instance *instance_start(const struct site *site, const struct instance_spec *spec);
+const struct instance_status *instance_status(const struct instance *instance);
+/* Takes it out of service, and answers once the requests that it was given have ended. */
+void instance_drain(struct instance *instance, struct reply *reply);
+void instance_stop(struct instance *instance, int64_t grace_ms);
+/* For teardown: after instance_stop, blocks until its processes are gone. */
+void instance_await(struct instance *instance);
+/* Once it has ended. Opens a regular file alone. ERROR_NOT_FOUND if it has not written the table.
+ */
+int instance_open_output(const struct instance *instance, const char *table, int *out_fd,
+                         struct error *err);
+/* Accepts NULL. */
+void instance_free(struct instance *instance);

@@ -1,0 +1,8 @@
+/* The owner's config store: texts by key, which are kept encrypted, for apps' templates. */
+#pragma once
+
+#include "runtime/module/node.h"
+
+/* Adds to `values` those of `keys`, an array, that are set and that it lacks. Main process only. */
+int config_values_read(const struct node *node, const json_t *keys, json_t *values,
+                       struct error *err);

@@ -1,0 +1,17 @@
+/* An image that the node's owner has loaded. Its files are a folder that never changes. */
+#pragma once
+
+#include "runtime/config/paths.h"
+#include "runtime/store/docs.h"
+
+/*
+ * The body of the image that an app's `image` names, and pins if it has an `id`. ERROR_NOT_FOUND
+ * says how to load it. The body has `digest`, and from the image's configuration `entrypoint` and
+ * `command` (arrays), `env` (name to text) and perhaps `working_dir`.
+ */
+int image_find(const struct docs *live, const json_t *reference, const json_t **out,
+               struct error *err);
+
+/* The folder, as an absolute path, stays whole until `*out_fd` is closed, even after `image rm`. */
+int image_hold(const struct paths *paths, const json_t *image, char **out_folder, int *out_fd,
+               struct error *err);

@@ -1,0 +1,23 @@
+/*
+ * What confines engines on a machine. It is the "sandbox" of the machine's own document, and of
+ * `sotto status --json`:
+ *
+ *   level            "namespaces", "landlock" or "none"
+ *   chosen           true if the config asked for that level
+ *   runtime          "sotto", or "runc" if images run under runc or crun
+ *   seccomp          true or false
+ *   landlock_abi     0 unless Landlock is in force
+ *   limits           "cgroup2", "cgroup1" or "rlimits"
+ *   images           whether a replica can run from an image
+ *   private_network  whether a task's replicas can dial each other
+ *   lacks            for each of "namespaces", "landlock", "seccomp", "cgroups", "images" and
+ *                    "private_network" that is wanted and missing, a sentence on why
+ */
+#pragma once
+
+#include "runtime/config/config.h"
+
+enum sandbox_level protections_level(const json_t *protections);
+
+/* Refuses an app that needs more than these give, and says what would allow it. */
+int protections_check_app(const json_t *protections, const json_t *app, struct error *err);

@@ -1,0 +1,68 @@
+/*
+ * What the gateway offers to replicas. A mesh is the replicas, at all parties, of one attempt of
+ * one task, or of one serving. A member reaches the services of its own mesh, and nothing else.
+ */
+#pragma once
+
+#include "runtime/loop/call.h"
+#include "runtime/net/dial.h"
+
+/*
+ * A mesh is described by JSON:
+ *   name     the same at every party, and for no other mesh
+ *   parties  each domain, ours too, to the fingerprint that it must have; "" if we know none
+ *   job, uid, attempt, alias   of a task
+ */
+
+enum port_scope {
+    PORT_LOCAL,
+    PORT_DOMAIN,
+    PORT_CLUSTER
+};
+
+struct member_port {
+    const char *service; /* its host name, without ".DOMAIN.svc"; NULL for a local port */
+    int number;
+    enum port_scope scope;
+    bool is_grpc;
+};
+
+/* Borrowed for the call, but for the descriptors, which are taken. */
+struct member_spec {
+    const json_t *mesh;
+    const struct member_port *ports;
+    size_t port_count;
+    uint32_t address;    /* on the private network, in host order */
+    const json_t *names; /* host name to such an address, for each replica at this party */
+    int gateway_fd, names_fd, packets_fd; /* as struct pod_network has them */
+    const char *proxy_url;                /* if set, a caller must give the credentials in it */
+    bool is_ready;
+
+    /* As pod_dial_start and pod_dial_cancel. */
+    void *(*dial)(void *arg, int port, dial_done_fn *done, void *done_arg);
+    event_fn *cancel_dial;
+    /* The engine's own report, from 0 to 1. */
+    void (*on_progress)(void *arg, double progress);
+    void *arg;
+};
+
+struct member;
+struct outlet;
+
+struct mesh_service {
+    struct member *(*join)(struct mesh_service *meshes, const struct member_spec *spec);
+    /* A service's requests are spread over the ready members that have it. */
+    void (*set_ready)(struct member *member, bool ready);
+    /* Makes it unready for good, and answers once the requests that it was given have ended. */
+    void (*drain)(struct member *member, struct reply *reply);
+    /* What the engine has already written of its answers is still delivered. */
+    void (*leave)(struct member *member);
+
+    /*
+     * Takes `fd`, a listening socket, and passes each request there to one of our own services in a
+     * mesh. While the outlet is open, the mesh is known here even if it has no member.
+     */
+    struct outlet *(*outlet_open)(struct mesh_service *meshes, const json_t *mesh,
+                                  const char *service, int fd);
+    void (*outlet_close)(struct outlet *outlet);
+};
