@@ -52,6 +52,7 @@ int paths_resolve(const char *root, struct paths *out, struct error *err)
         .data = xasprintf("%s/var/storage/data", top),
         .pending = xasprintf("%s/var/storage/pending", top),
         .work = xasprintf("%s/var/work", top),
+        .images = xasprintf("%s/var/images", top),
         .logs = xasprintf("%s/var/logs", top),
         .log = xasprintf("%s/var/logs/sotto.log", top),
         .task_logs = xasprintf("%s/var/logs/tasks", top),
@@ -64,9 +65,10 @@ int paths_resolve(const char *root, struct paths *out, struct error *err)
 
 void paths_release(struct paths *paths)
 {
-    char *all[] = { paths->root, paths->remembered, paths->certs,  paths->token, paths->store,
-                    paths->data, paths->pending,    paths->logs,   paths->log,   paths->task_logs,
-                    paths->run,  paths->lock,       paths->socket, paths->var,   paths->work };
+    char *all[] = { paths->root,   paths->remembered, paths->certs,   paths->token,
+                    paths->store,  paths->data,       paths->pending, paths->logs,
+                    paths->log,    paths->task_logs,  paths->run,     paths->lock,
+                    paths->socket, paths->var,        paths->work,    paths->images };
 
     for (size_t i = 0; i < ARRAY_SIZE(all); i++)
         free(all[i]);

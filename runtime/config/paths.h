@@ -10,6 +10,7 @@ struct paths {
     char *store;
     char *data, *pending; /* tables' files; a marker for each one that a commit may yet disown */
     char *work;           /* a folder for each running replica of a host app */
+    char *images;         /* a folder for each loaded image */
     char *logs, *log, *task_logs;
     char *run, *lock, *socket;
 };

@@ -5,9 +5,17 @@
 #include "runtime/store/docs.h"
 
 /*
+ * The document of the image with this name and tag, as image_name_parse takes them. A name without
+ * a registry also finds what buildah and podman call `localhost/NAME`.
+ */
+int image_named(const struct docs *live, const char *name, const char *tag, const struct doc **out,
+                struct error *err);
+
+/*
  * The body of the image that an app's `image` names, and pins if it has an `id`. ERROR_NOT_FOUND
- * says how to load it. The body has `digest`, and from the image's configuration `entrypoint` and
- * `command` (arrays), `env` (name to text) and perhaps `working_dir`.
+ * says how to load it, and ERROR_REFUSED that the pin differs. The body has `digest`, and from the
+ * image's configuration `entrypoint` and `command` (arrays), `env` (name to text) and perhaps
+ * `working_dir`.
  */
 int image_find(const struct docs *live, const json_t *reference, const json_t **out,
                struct error *err);
