@@ -1,0 +1,34 @@
+/*
+ * For a pod that shares the host: answers the system calls that its filter cannot judge. It makes,
+ * binds and connects the pod's TCP sockets, on loopback alone; keeps signals and scheduling within
+ * the pod; and changes modes and times within its home. It runs in the keeper, which must be a
+ * subreaper: the pod is the keeper's descendants. It takes over SIGALRM and ITIMER_REAL.
+ */
+#pragma once
+
+#include "runtime/base/error.h"
+
+/* Borrowed for the call. */
+struct broker_spec {
+    int gateway_port; /* 0 for none */
+    const int *ports; /* the pod's own, each held by a socket bound with SO_REUSEADDR */
+    size_t port_count;
+    const char *home; /* NULL for none */
+};
+
+struct broker;
+
+int broker_new(const struct broker_spec *spec, struct broker **out, struct error *err);
+/* Accepts NULL. */
+void broker_free(struct broker *broker);
+DEFINE_RELEASE(broker)
+
+/*
+ * In a child of the keeper, straight after filter_load, and while it still has the keeper's
+ * descriptors, which are close-on-exec. Takes `listener_fd`.
+ */
+int broker_enlist(const struct broker *broker, int listener_fd, struct error *err);
+
+/* When this is readable, call broker_serve, which does a few milliseconds of work at most. */
+int broker_fd(const struct broker *broker);
+void broker_serve(struct broker *broker);
