@@ -1,0 +1,32 @@
+/*
+ * Passes a caller's request to a backend and the answer back, both at once, at the pace of the
+ * slower side.
+ */
+#pragma once
+
+#include "runtime/http/h2.h"
+#include "runtime/http/leg.h"
+#include "runtime/http/pool.h"
+
+/*
+ * Comes from the loop, once the bridge has been freed, and may free anything.
+ *
+ * If `unserved` is set, no backend has acted on the request and `err` says why: the callee takes the
+ * caller's leg back, whole, to wait, try elsewhere or answer. Otherwise the request is over. `err`
+ * is then NULL if the whole answer was passed on; if not, the caller has left, or has been answered
+ * 502, or has seen the answer cut short.
+ */
+typedef void bridge_done_fn(void *arg, struct leg *unserved, const struct error *err);
+
+struct bridge;
+
+/*
+ * Each takes `caller`. The pool must outlive the bridge; the session need not. A request that a
+ * pooled connection declines is sent again on another.
+ */
+struct bridge *bridge_to_pool(struct leg *caller, struct pool *pool, bridge_done_fn *done,
+                              void *arg);
+struct bridge *bridge_to_session(struct leg *caller, struct h2_session *session,
+                                 bridge_done_fn *done, void *arg);
+/* Cuts both sides short, with no callback. Accepts NULL. */
+void bridge_cancel(struct bridge *bridge);
