@@ -51,6 +51,7 @@ extern const struct command data_add_command, data_get_command, data_ls_command,
 extern const struct command data_rm_command;
 extern const struct command data_grant_command, data_grants_command, data_revoke_command;
 extern const struct command node_ls_command, node_rm_command;
+extern const struct command node_admit_command, node_revoke_command;
 extern const struct command app_add_command, app_ls_command, app_show_command, app_rm_command;
 extern const struct command job_submit_command, job_ls_command, job_show_command;
 extern const struct command job_watch_command, job_logs_command;

@@ -35,12 +35,24 @@ json_t *capacity_in_words(const json_t *capacity)
     return copy;
 }
 
+static bool has_links(const json_t *nodes)
+{
+    JSON_FOREACH(node, nodes)
+        if (json_object_get(node, "link"))
+            return true;
+    return false;
+}
+
 static int run_ls(struct args *args, struct error *err)
 {
-    static const struct column columns[] = {
-        { "NODE", "node" }, { "DOMAIN", "domain" }, { "HOME", "home", "no" },
-        { "HOST", "host" }, { "STATE", "state" },   { "SINCE", "since_ms" },
-        { "CPU", "cpu" },   { "MEMORY", "memory" }, { "REPLICAS", "replicas" },
+    enum {
+        LINK_COLUMNS = 3
+    }; /* the last ones */
+    struct column columns[] = {
+        { "NODE", "node" }, { "DOMAIN", "domain" },     { "HOME", "home", "no" },
+        { "HOST", "host" }, { "STATE", "state" },       { "SINCE", "since_ms" },
+        { "CPU", "cpu" },   { "MEMORY", "memory" },     { "REPLICAS", "replicas" },
+        { "LINK", "link" }, { "ADMITTED", "admitted" }, { "FINGERPRINT", "fingerprint" },
         { NULL },
     };
     const char *domain = args_text(args, "domain");
@@ -54,6 +66,8 @@ static int run_ls(struct args *args, struct error *err)
     JSON_FOREACH(node, json_object_get(list, "items"))
         json_array_append_new(rows,
                               args_has(args, "json") ? json_incref(node) : capacity_in_words(node));
+    if (!has_links(rows))
+        columns[ARRAY_SIZE(columns) - 1 - LINK_COLUMNS].title = NULL;
     print_items(args, rows, columns,
                 "No machines. On a master, `sotto peer invite DOMAIN --lite` invites one.");
     return 0;
@@ -91,4 +105,57 @@ const struct command node_rm_command = {
     .summary = "Remove a machine from its domain",
     .calls_node = true,
     .run = run_rm,
+};
+
+static int run_admit(struct args *args, struct error *err)
+{
+    const char *node = args_operand(args, 0);
+    AUTO(json_release) json_t *admitted = NULL;
+
+    if (client_call(args->client, "/sotto/v1/node/admit",
+                    json_pack("{so so*}", "node", json_text(node), "fingerprint",
+                              json_text(args_text(args, "fingerprint"))),
+                    &admitted, err) < 0)
+        return -1;
+    print_line(stdout, "Admitted %s, with the key fingerprint %s.", node,
+               json_get_text_or(admitted, "fingerprint", ""));
+    if (!args_has(args, "fingerprint"))
+        print_line(stdout, "Compare it with what `sotto status` shows on that machine.");
+    return 0;
+}
+
+const struct command node_admit_command = {
+    .name = "node admit",
+    .operands = "NODE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "On a home: let a worker's replicas join tasks that use this domain's tables",
+    .options =
+        (const struct option[]){
+            { "fingerprint", "HEX", "only if its key is this one, from `sotto status` there" },
+            { NULL },
+        },
+    .calls_node = true,
+    .run = run_admit,
+};
+
+static int run_revoke(struct args *args, struct error *err)
+{
+    const char *node = args_operand(args, 0);
+
+    if (client_call(args->client, "/sotto/v1/node/revoke",
+                    json_pack("{so}", "node", json_text(node)), NULL, err) < 0)
+        return -1;
+    print_line(stdout, "%s is not admitted any more.", node);
+    return 0;
+}
+
+const struct command node_revoke_command = {
+    .name = "node revoke",
+    .operands = "NODE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Withdraw a worker's admission, also from tasks that are running",
+    .calls_node = true,
+    .run = run_revoke,
 };

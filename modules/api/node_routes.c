@@ -4,6 +4,7 @@
 #include "runtime/resource/job.h"
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
+#include "runtime/tls/identity.h"
 
 static json_t *describe(const char *id, const json_t *machine, bool up, json_int_t since_ms)
 {
@@ -70,8 +71,54 @@ json_t *capacity_describe(const struct node *node)
     return capacity;
 }
 
-static void on_master_answer(void *request, json_t *envelope, const struct error *err)
+/* Keys and admissions come from our own store, whatever a master's list says of them. */
+static void add_own_knowledge(const struct node *node, json_t *item)
 {
+    const struct docs *live = store_live(node->store);
+    const char *id = json_get_text_or(item, "node", "");
+    const struct doc *peer = docs_get(live, KIND_PEER, id);
+    AUTO(json_release)
+    json_t *link = peer_role_of(live, id) == PEER_MACHINE ? peer_describe(node, peer) : NULL;
+
+    json_set_text(item, "fingerprint",
+                  text_equal(id, peer_own_id(live, node->config->domain))
+                      ? identity_fingerprint(node->identity)
+                      : json_get_text(peer ? peer->body : NULL, "fingerprint"));
+    json_set_text(item, "link", json_get_text(link, "state"));
+    json_set_text(item, "link_reason", json_get_text(link, "reason"));
+    json_object_del(item, "admitted");
+    if (link && peer_id_is_worker(id))
+        json_object_set_new(item, "admitted", json_boolean(peer_is_admitted(live, id)));
+}
+
+/* An admitted worker is listed even if the master is away, or leaves it out. */
+static void complete(const struct api_request *request, json_t *items)
+{
+    const struct node *node = request->node;
+    const struct docs *live = store_live(node->store);
+    const char *own = node->config->domain;
+    AUTO(json_release) json_t *listed = json_object();
+
+    JSON_FOREACH(item, items)
+        json_object_set(listed, json_get_text_or(item, "node", ""), item);
+    DOCS_FOREACH(peer, docs_of_kind(live, KIND_PEER)) {
+        if (peer_is_admitted(live, peer->id) && !json_object_get(listed, peer->id) &&
+            text_equal(json_get_text_or(request->params, "domain", own), own)) {
+            json_t *item = describe(peer->id, NULL, false, 0);
+
+            json_set_text(item, "state", "unknown");
+            json_array_append_new(items, item);
+        }
+    }
+    JSON_FOREACH(item, items)
+        add_own_knowledge(node, item);
+}
+
+static void on_master_answer(void *request, json_t *answer, const struct error *err)
+{
+    AUTO(json_release) json_t *envelope = json_deep_copy(answer);
+
+    complete(request, json_object_get(json_object_get(envelope, "data"), "items"));
     api_relay(request, envelope, err);
 }
 
@@ -100,22 +147,92 @@ int route_node_list(struct api_request *request, struct error *err)
         if ((!domain || text_equal(peer_domain(id).text, domain)) &&
             (!request->lite || text_equal(peer_domain(id).text, caller.text)))
             json_array_append(items, item);
+    complete(request, items);
     api_succeed(request, json_pack("{so}", "items", items));
+    return 0;
+}
+
+static int read_id(const struct api_request *request, const char **out, struct error *err)
+{
+    *out = json_get_text(request->params, "node");
+    if (!peer_id_is_valid(*out))
+        return error_set(err, ERROR_INVALID,
+                         "node must be a machine's id, as `sotto node ls` shows it");
     return 0;
 }
 
 int route_node_remove(struct api_request *request, struct error *err)
 {
-    const char *id = json_get_text(request->params, "node");
+    const char *id;
     struct txn txn = { 0 };
 
     if (request->node->config->mode != MODE_MASTER)
         return error_set(err, ERROR_REFUSED, "machines are removed on their master");
-    if (!peer_id_is_valid(id))
-        return error_set(err, ERROR_INVALID,
-                         "node must be a machine's id, as `sotto node ls` shows it");
-    if (removal_of_machine(store_live(request->node->store), id, &txn, err) < 0)
+    if (read_id(request, &id, err) < 0 ||
+        removal_of_machine(store_live(request->node->store), id, &txn, err) < 0)
         return -1;
     api_commit(request, &txn, NULL, "removed the machine %s", id);
+    return 0;
+}
+
+static int find_worker(const struct api_request *request, const struct doc **out, struct error *err)
+{
+    const struct config *config = request->node->config;
+    const struct docs *live = store_live(request->node->store);
+    const char *id;
+
+    if (config->mode != MODE_LITE || peer_self_is_worker(live, config->domain))
+        return error_set(err, ERROR_REFUSED,
+                         "workers are admitted on their domain's home, which holds its tables");
+    if (read_id(request, &id, err) < 0)
+        return -1;
+    if (peer_role_of(live, id) != PEER_MACHINE)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "the master has not introduced %s as a worker of %s; `sotto node ls` "
+                         "shows a fingerprint for each one that it has",
+                         id, config->domain);
+    *out = docs_get(live, KIND_PEER, id);
+    return 0;
+}
+
+static void set_admitted(struct api_request *request, const struct doc *worker, bool admitted)
+{
+    const char *fingerprint = json_get_text(worker->body, "fingerprint");
+    json_t *body = json_copy(worker->body);
+    struct txn txn = { 0 };
+
+    json_object_set_new(body, "admitted", json_true());
+    if (!admitted)
+        json_object_del(body, "admitted");
+    txn_update(&txn, worker, body);
+    api_commit(request, &txn, json_pack("{ss ss}", "node", worker->id, "fingerprint", fingerprint),
+               "%s the worker %s; key fingerprint %s",
+               admitted ? "admitted" : "revoked the admission of", worker->id, fingerprint);
+}
+
+int route_node_admit(struct api_request *request, struct error *err)
+{
+    const json_t *expected = json_object_get(request->params, "fingerprint");
+    const struct doc *worker;
+
+    if (json_check_keys(request->params, (const char *[]){ "node", "fingerprint", NULL }, err) <
+            0 ||
+        find_worker(request, &worker, err) < 0)
+        return -1;
+    if (expected && !json_equal(expected, json_object_get(worker->body, "fingerprint")))
+        return error_set(err, ERROR_REFUSED,
+                         "the master introduces %s with another key fingerprint, %s", worker->id,
+                         json_get_text(worker->body, "fingerprint"));
+    set_admitted(request, worker, true);
+    return 0;
+}
+
+int route_node_revoke(struct api_request *request, struct error *err)
+{
+    const struct doc *worker;
+
+    if (find_worker(request, &worker, err) < 0)
+        return -1;
+    set_admitted(request, worker, false);
     return 0;
 }

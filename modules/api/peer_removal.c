@@ -35,7 +35,7 @@ int removal_of_domain(const struct docs *live, const char *domain, struct txn *t
             txn_delete(txn, invitation);
     if (role == PEER_INTRODUCED)
         decline(docs_get(live, KIND_PEER, domain), txn);
-    else if (role != PEER_ROLE_COUNT)
+    else if (role != PEER_ROLE_COUNT && role != PEER_MACHINE)
         DOCS_FOREACH(peer, docs_of_kind(live, KIND_PEER))
             if (text_equal(peer_domain(peer->id).text, domain) ||
                 text_equal(json_get_text(peer->body, "via"), domain))

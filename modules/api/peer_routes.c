@@ -111,12 +111,12 @@ bool peer_is_idle(const struct node *node, const char *id)
 {
     const struct docs *live = store_live(node->store);
 
-    return peer_role_of(live, id) == PEER_INTRODUCED &&
+    return peer_is_on_masters_word(live, id) &&
            (!docs_get(live, KIND_ROUTE, id) ||
             text_equal(peers_link_problem(node->peers, id), PEER_LINK_IDLE));
 }
 
-static json_t *describe(const struct node *node, const struct doc *peer)
+json_t *peer_describe(const struct node *node, const struct doc *peer)
 {
     static const char *const shown[] = { "via", "address", "fingerprint", NULL };
     const struct docs *live = store_live(node->store);
@@ -140,8 +140,9 @@ json_t *peers_describe(const struct node *node)
     json_t *peers = json_array();
 
     DOCS_FOREACH(peer, docs_of_kind(live, KIND_PEER))
-        if (peer_role_of(live, peer->id) != PEER_ROLE_COUNT && !peer_id_is_worker(peer->id))
-            json_array_append_new(peers, describe(node, peer));
+        if (peer_role_of(live, peer->id) != PEER_ROLE_COUNT &&
+            peer_role_of(live, peer->id) != PEER_MACHINE && !peer_id_is_worker(peer->id))
+            json_array_append_new(peers, peer_describe(node, peer));
     return peers;
 }
 

@@ -30,6 +30,8 @@ static const struct api_route routes[] = {
     { "/sotto/v1/peer/remove",   NULL,            route_peer_remove,   11304 },
     { "/sotto/v1/node/list",     NULL,            route_node_list,     11301 },
     { "/sotto/v1/node/remove",   NULL,            route_node_remove,   11304 },
+    { "/sotto/v1/node/admit",    NULL,            route_node_admit,    11303 },
+    { "/sotto/v1/node/revoke",   NULL,            route_node_revoke,   11303 },
     { "/sotto/v1/data/upload",   gather_table,    route_data_upload,   11500, API_DATAMESH, true },
     { "/sotto/v1/data/remove",   gather_table,    route_data_remove,   11501, API_DATAMESH },
     { "/sotto/v1/data/show",     gather_table,    route_data_show,     11502, API_DATAMESH },

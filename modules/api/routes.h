@@ -11,11 +11,12 @@ const struct api_route *api_route_for_lite(const char *path);
 api_step_fn route_health, route_status;
 
 api_step_fn route_peer_invite, route_peer_join, route_peer_list, route_peer_remove;
+json_t *peer_describe(const struct node *node, const struct doc *peer);
 json_t *peers_describe(const struct node *node);
-/* Whether it is an introduced peer to which we need no link now, or ever. */
+/* Whether it is a peer on a master's word to which we need no link now, or ever. */
 bool peer_is_idle(const struct node *node, const char *id);
 
-api_step_fn route_node_list, route_node_remove;
+api_step_fn route_node_list, route_node_remove, route_node_admit, route_node_revoke;
 /* This machine's capacity, and how much of it is in use. */
 json_t *capacity_describe(const struct node *node);
 

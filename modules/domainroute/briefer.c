@@ -29,6 +29,7 @@ struct reader {
     unsigned failures;
     uint64_t sent, acknowledged; /* editions */
     json_t *want, *given;        /* apps: what it last asked for, and what it got of this edition */
+    json_t *machines;            /* of its own domain, as it was last told of them */
     json_t *notes;
 };
 
@@ -49,6 +50,7 @@ static void reader_free(struct reader *reader)
     timer_stop(&reader->retry);
     json_decref(reader->want);
     json_decref(reader->given);
+    json_decref(reader->machines);
     json_decref(reader->notes);
     free(reader->id);
     free(reader);
@@ -111,11 +113,17 @@ static void on_answer(void *arg, json_t *answer, const struct error *err)
 /* NULL if the reader has all that it needs. */
 static json_t *next_message(struct reader *reader, const struct edition *edition)
 {
-    if (reader->acknowledged == edition->number)
-        return directory_with_definitions(store_live(reader->briefer->node->store),
-                                          edition->message, reader->want, reader->given);
+    const struct docs *live = store_live(reader->briefer->node->store);
+    AUTO(json_release) json_t *told = MOVE(reader->machines);
+    AUTO(json_release) json_t *message = json_copy(edition->message);
+
+    reader->machines = directory_machines(live, reader->id);
+    if (json_object_size(reader->machines) > 0)
+        json_object_set(message, "machines", reader->machines);
+    if (reader->acknowledged == edition->number && json_equal(told, reader->machines))
+        return directory_with_definitions(live, message, reader->want, reader->given);
     json_object_clear(reader->given);
-    return json_incref(edition->message);
+    return MOVE(message);
 }
 
 /* May free the reader. */

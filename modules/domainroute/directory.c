@@ -71,6 +71,19 @@ json_t *directory_compose(const struct docs *live, enum audience audience, size_
                      audience == AUDIENCE_LITES ? list_apps(live) : NULL);
 }
 
+json_t *directory_machines(const struct docs *live, const char *id)
+{
+    struct domain_name domain = peer_domain(id);
+    json_t *machines = json_object(), *home = docs_body(live, KIND_PEER, domain.text);
+
+    if (!peer_id_is_worker(id))
+        DOCS_FOREACH(worker, docs_of_parent(live, KIND_PEER, id))
+            json_object_set_new(machines, worker->id, entry_new(worker->body));
+    else if (home)
+        json_object_set_new(machines, domain.text, entry_new(home));
+    return machines;
+}
+
 json_t *directory_with_definitions(const struct docs *live, json_t *directory, const json_t *want,
                                    json_t *sent)
 {

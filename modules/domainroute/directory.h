@@ -11,7 +11,7 @@
 #define MESSAGE_DIRECTORY_WANTED "directory_wanted"
 
 #define DIRECTORY_MAX_DOMAINS 2000
-/* This leaves room in a message for the digest of every app, and at least one definition. */
+/* This leaves room in a message for every machine, the digest of every app, and a definition. */
 #define DIRECTORY_DOMAINS_MAX_BYTES (300 * 1024)
 
 enum audience {
@@ -25,6 +25,9 @@ enum audience {
  * first to go are those that partners introduced, and last our own lites.
  */
 json_t *directory_compose(const struct docs *live, enum audience audience, size_t *out_left_out);
+
+/* The other machines that a lite's machine may link to: a home's workers, or a worker's home. */
+json_t *directory_machines(const struct docs *live, const char *id);
 
 /*
  * A lite's directory again, with as many as fit of the definitions that `want`, which is untrusted,

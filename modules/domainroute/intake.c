@@ -58,6 +58,29 @@ static int check_apps(json_t *apps, struct error *err)
     return 0;
 }
 
+/* A domain's machines form a star around its home. */
+static int check_machines(const struct round *round, json_t *machines, struct error *err)
+{
+    bool on_worker = peer_self_is_worker(round->live, round->domain);
+    const char *id;
+    json_t *entry;
+
+    if (machines && !json_is_object(machines))
+        return error_set(err, ERROR_INVALID, "machines must be an object");
+    if (json_object_size(machines) > PEER_MAX_LITE_MACHINES)
+        return error_set(err, ERROR_LIMIT, "it lists more than %d machines",
+                         PEER_MAX_LITE_MACHINES);
+    json_object_foreach(machines, id, entry) {
+        if (!peer_id_is_valid(id) || !text_equal(peer_domain(id).text, round->domain) ||
+            peer_id_is_worker(id) == on_worker)
+            return error_set(err, ERROR_INVALID, "it lists a machine that is not %s of %s",
+                             on_worker ? "the home" : "a worker", round->domain);
+        if (check_entry(entry, err) < 0)
+            return error_prefix(err, "machine %s", id);
+    }
+    return 0;
+}
+
 static bool is_from_our_master(const struct round *round)
 {
     return peer_role_of(round->live, round->key) == PEER_MASTER;
@@ -120,6 +143,41 @@ static void take_domains(struct round *round, json_t *domains)
         round_note(round, LOG_LEVEL_WARN, TAGS(.peer = round->key),
                    "ignored %zu of its introductions, such as %s, which we know by another key",
                    disputed_count, disputed);
+}
+
+/* The owner admitted a key, so a machine with a new one starts afresh. */
+static void take_machine(struct round *round, const char *id, const json_t *entry)
+{
+    const char *key = json_get_text(entry, "key");
+    bool is_known = peer_has_key(round->live, id, key);
+    bool was_admitted = peer_is_admitted(round->live, id);
+
+    txn_ensure(&round->txn, round->live, KIND_PEER, id, NULL,
+               json_pack("{ss ss ss ss* so*}", "role", peer_role_name(PEER_MACHINE), "via",
+                         round->key, "fingerprint", key, "address", json_get_text(entry, "address"),
+                         "admitted", is_known && was_admitted ? json_true() : NULL));
+    if (!is_known)
+        round_note(round, docs_get(round->live, KIND_PEER, id) ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
+                   TAGS(.peer = id), "%s introduces it as our %s, with the key fingerprint %s%s",
+                   round->key, peer_id_is_worker(id) ? "worker" : "home", key,
+                   was_admitted ? "; that is not the key that was admitted" : "");
+}
+
+static void take_machines(struct round *round, json_t *machines)
+{
+    const char *id;
+    json_t *entry;
+
+    DOCS_FOREACH(peer, docs_of_kind(round->live, KIND_PEER)) {
+        if (peer_role_of(round->live, peer->id) == PEER_MACHINE &&
+            !json_object_get(machines, peer->id)) {
+            txn_delete(&round->txn, peer);
+            round_note(round, LOG_LEVEL_INFO, TAGS(.peer = peer->id),
+                       "no longer one of our machines");
+        }
+    }
+    json_object_foreach(machines, id, entry)
+        take_machine(round, id, entry);
 }
 
 static int parse_app(const json_t *definition, const char *name, const char *digest, json_t **out,
@@ -198,16 +256,18 @@ int intake_decide(struct round *round, const json_t *message, json_t **out_answe
                   struct error *err)
 {
     json_t *domains = json_object_get(message, "domains"), *apps = json_object_get(message, "apps");
-    json_t *want = NULL, *machine = NULL;
+    json_t *machines = json_object_get(message, "machines"), *want = NULL, *machine = NULL;
     bool from_ours = is_from_our_master(round);
 
     if (!peer_is_master(round->live, round->key) ||
         peer_role_of(round->live, round->key) == PEER_INTRODUCED)
         return error_set(err, ERROR_REFUSED, "it did not pair with us as a master");
-    if (check_domains(domains, err) < 0 || (from_ours && check_apps(apps, err) < 0))
+    if (check_domains(domains, err) < 0 ||
+        (from_ours && (check_apps(apps, err) < 0 || check_machines(round, machines, err) < 0)))
         return -1;
     take_domains(round, domains);
     if (from_ours) {
+        take_machines(round, machines);
         want = take_apps(round, apps, json_object_get(message, "definitions"));
         machine = docs_body(round->live, KIND_MACHINE, round->domain);
     }

@@ -22,6 +22,8 @@ static void note_pairing(struct round *round, const char *fingerprint)
     enum peer_role role = peer_role_of(round->live, id);
     struct domain_name domain = peer_domain(id);
 
+    if (role == PEER_INTRODUCED || role == PEER_MACHINE)
+        return;
     if (peer_id_is_worker(id))
         round_note(round, LOG_LEVEL_WARN, TAGS(.peer = id),
                    "enrolled as a worker, since %s has a home already; it runs only replicas that "
@@ -32,7 +34,7 @@ static void note_pairing(struct round *round, const char *fingerprint)
         round_note(round, LOG_LEVEL_INFO, TAGS(.peer = id),
                    "enrolled with this master as the machine %s; key fingerprint %s",
                    peer_own_id(round->live, round->domain), fingerprint);
-    else if (role != PEER_INTRODUCED)
+    else
         round_note(round, LOG_LEVEL_INFO, TAGS(.peer = id), "%s; key fingerprint %s",
                    role == PEER_LITE ? "enrolled" : "paired", fingerprint);
 }

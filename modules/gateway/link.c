@@ -60,9 +60,15 @@ static bool is_up(const struct link *link)
     return true;
 }
 
+/* Two machines of one domain go by their ids. */
 static const char *caller_of(const struct slot *slot)
 {
-    return slot->we_call ? slot->link->node->config->domain : slot->link->domain.text;
+    const struct link *link = slot->link;
+    const char *domain = link->node->config->domain;
+
+    if (text_equal(link->domain.text, domain))
+        return slot->we_call ? peer_own_id(store_live(link->node->store), domain) : link->peer;
+    return slot->we_call ? domain : link->domain.text;
 }
 
 /* Only the first slot keeps trying a peer that is away; the others follow once it gets through. */
@@ -183,7 +189,7 @@ static void on_redial(void *arg)
     json_set_text(greeting, "caller", caller_of(slot));
     if (peer_is_master(store_live(link->node->store), link->peer))
         json_set_text(greeting, "address", own_address(link->node).text);
-    if (peer_role_of(store_live(link->node->store), link->peer) == PEER_INTRODUCED)
+    if (peer_is_on_masters_word(store_live(link->node->store), link->peer))
         json_object_set_new(greeting, "introduced", json_true());
     if (slot->channel) {
         json_set_text(greeting, "resume", channel_id(slot->channel));

@@ -15,10 +15,11 @@ struct peer_id pairing_identify(const struct docs *live, const char *domain,
                                 const struct fingerprints *keys)
 {
     const char *home_key = json_get_text(docs_body(live, KIND_PEER, domain), "node_key");
-    struct peer_id id;
+    struct peer_id id = peer_worker_id(domain, keys->node.text);
 
-    if (home_key && !text_equal(home_key, keys->node.text))
-        return peer_worker_id(domain, keys->node.text);
+    if ((home_key && !text_equal(home_key, keys->node.text)) ||
+        peer_role_of(live, id.text) == PEER_MACHINE)
+        return id;
     text_copy(id.text, sizeof id.text, domain);
     return id;
 }

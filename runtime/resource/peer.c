@@ -7,10 +7,8 @@
 #include "runtime/resource/kinds.h"
 
 static const char *const role_names[PEER_ROLE_COUNT] = {
-    [PEER_PARTNER] = "partner",
-    [PEER_LITE] = "lite",
-    [PEER_MASTER] = "master",
-    [PEER_INTRODUCED] = "introduced",
+    [PEER_PARTNER] = "partner",       [PEER_LITE] = "lite",       [PEER_MASTER] = "master",
+    [PEER_INTRODUCED] = "introduced", [PEER_MACHINE] = "machine",
 };
 
 static json_t *find(const struct docs *live, const char *id)
@@ -32,6 +30,13 @@ enum peer_role peer_role_of(const struct docs *live, const char *id)
                           PEER_ROLE_COUNT);
 
     return peer && role >= 0 ? (enum peer_role)role : PEER_ROLE_COUNT;
+}
+
+bool peer_is_on_masters_word(const struct docs *live, const char *id)
+{
+    enum peer_role role = peer_role_of(live, id);
+
+    return role == PEER_INTRODUCED || role == PEER_MACHINE;
 }
 
 size_t peer_count(const struct docs *live, enum peer_role role)
@@ -81,6 +86,8 @@ int peer_fingerprint(const struct docs *live, const char *domain, const char **o
 {
     const char *fingerprint = json_get_text(find(live, domain), "fingerprint");
 
+    if (peer_role_of(live, domain) == PEER_MACHINE)
+        return error_set(err, ERROR_NOT_FOUND, "%s is one of this domain's own machines", domain);
     if (!fingerprint)
         return error_set(
             err, ERROR_NOT_FOUND, "%s is not a peer; %s", domain,
@@ -124,4 +131,9 @@ const char *peer_own_id(const struct docs *live, const char *domain)
 bool peer_self_is_worker(const struct docs *live, const char *domain)
 {
     return peer_id_is_worker(peer_own_id(live, domain));
+}
+
+bool peer_is_admitted(const struct docs *live, const char *id)
+{
+    return peer_role_of(live, id) == PEER_MACHINE && json_get_bool(find(live, id), "admitted");
 }

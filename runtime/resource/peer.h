@@ -2,7 +2,7 @@
  * A peer is a domain whose key we have pinned, by pairing or on a master's word. Its id is the
  * domain's name, except on a master, where each machine of a lite domain is a peer: the first, the
  * domain's home, has the name, and each later one, a worker, has "DOMAIN+" and part of its node
- * key's fingerprint.
+ * key's fingerprint. A home knows its workers, and they know it, by the same ids.
  */
 #pragma once
 
@@ -20,12 +20,15 @@ enum peer_role {
     PEER_LITE,   /* a machine of one of our lites */
     PEER_MASTER, /* our master */
     PEER_INTRODUCED,
+    PEER_MACHINE, /* another machine of our own domain: on a home a worker, on a worker the home */
     PEER_ROLE_COUNT /* no peer */
 };
 
 const char *peer_role_name(enum peer_role role);
 /* Here and below, an introduced domain that the owner has declined is no peer. */
 enum peer_role peer_role_of(const struct docs *live, const char *id);
+/* Introduced, or a PEER_MACHINE. Its link is only for engines' traffic, and may be idle. */
+bool peer_is_on_masters_word(const struct docs *live, const char *id);
 /* Reads every peer. */
 size_t peer_count(const struct docs *live, enum peer_role role);
 
@@ -43,7 +46,8 @@ struct peer_id peer_worker_id(const char *domain, const char *node_fingerprint);
 bool peer_id_is_valid(const char *id);
 bool peer_id_is_worker(const char *id);
 
-/* ERROR_NOT_FOUND, with what to do about it, if the domain is not a peer. */
+/* ERROR_NOT_FOUND, with what to do about it, if the domain is not a peer. A PEER_MACHINE is no
+ * domain. */
 int peer_fingerprint(const struct docs *live, const char *domain, const char **out,
                      struct error *err);
 /* False for a NULL fingerprint. */
@@ -59,3 +63,5 @@ bool peer_is_master(const struct docs *live, const char *domain);
 const char *peer_own_id(const struct docs *live, const char *domain);
 /* Whether this machine is one of its domain's workers. */
 bool peer_self_is_worker(const struct docs *live, const char *domain);
+/* On a home: whether its owner lets that worker's replicas join tasks that use tables. */
+bool peer_is_admitted(const struct docs *live, const char *id);

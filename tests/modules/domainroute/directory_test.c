@@ -291,6 +291,82 @@ static void only_a_lite_describes_a_machine_and_only_a_sound_one(UNUSED void **s
     assert_int_equal(docs_of_parent(&store.live, KIND_MACHINE, "alice")->count, 1);
 }
 
+#define WORKER "alice+0123456789ab"
+
+static void machines_are_introduced_in_a_star_around_their_home(UNUSED void **state)
+{
+    static const struct {
+        const char *reader, *machines;
+    } cases[] = {
+        { "alice",
+          "{'" WORKER "': {'key': 'w', 'address': 'w:1'}, 'alice+ba9876543210': {'key': 'x'}}" },
+        { WORKER, "{'alice': {'key': 'a', 'address': 'a:1'}}" },
+        { "bob", "{}" },
+    };
+    AUTO(memory_store_release) struct memory_store store = { 0 };
+
+    put_peer(&store, "alice", "{'role': 'lite', 'fingerprint': 'a', 'advertised': 'a:1'}");
+    put_peer(&store, "bob", "{'role': 'lite', 'fingerprint': 'b'}");
+    memory_store_put(&store, KIND_PEER, WORKER, "alice",
+                     test_json("{'role': 'lite', 'fingerprint': 'w', 'advertised': 'w:1'}"));
+    memory_store_put(&store, KIND_PEER, "alice+ba9876543210", "alice",
+                     test_json("{'role': 'lite', 'fingerprint': 'x'}"));
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO(json_release) json_t *machines = directory_machines(&store.live, cases[i].reader);
+
+        assert_json(machines, cases[i].machines);
+    }
+}
+
+static json_t *with_machines(const char *machines)
+{
+    return test_json("{'domains': {}, 'apps': {}, 'machines': %s}", machines);
+}
+
+static void a_machine_is_taken_only_from_our_master_and_is_no_domain(UNUSED void **state)
+{
+    AUTO(memory_store_release) struct memory_store store = { 0 };
+    const char *fingerprint;
+    struct error err;
+
+    enrol(&store);
+    put_peer(&store, "far", PARTNER_MASTER);
+    json_decref(deliver(&store, "far", with_machines("{'" WORKER "': " ENTRY "}")));
+    assert_null(docs_get(&store.live, KIND_PEER, WORKER));
+
+    assert_refused(&store, "hub", with_machines("[]"), "machines must be an object");
+    assert_refused(&store, "hub", with_machines("{'alice': " ENTRY "}"), "not a worker of alice");
+    assert_refused(&store, "hub", with_machines("{'bob+0123456789ab': " ENTRY "}"), "not a worker");
+    assert_refused(&store, "hub", with_machines("{'" WORKER "': {}}"), "its key");
+
+    memory_store_put(&store, KIND_PEER, "hub", PEER_MASTER_PARENT,
+                     test_json("{'role': 'master', 'own_id': 'alice+ba9876543210'}"));
+    assert_refused(&store, "hub", with_machines("{'" WORKER "': " ENTRY "}"), "not the home of");
+    json_decref(deliver(&store, "hub", with_machines("{'alice': " ENTRY "}")));
+    assert_int_equal(peer_role_of(&store.live, "alice"), PEER_MACHINE);
+    assert_fails(peer_fingerprint(&store.live, "alice", &fingerprint, &err), "own machines");
+
+    introduce(&store, "hub", "");
+    assert_null(docs_get(&store.live, KIND_PEER, "alice"));
+}
+
+static void an_admission_is_the_owners_alone_and_holds_for_one_key(UNUSED void **state)
+{
+    AUTO(memory_store_release) struct memory_store store = { 0 };
+
+    enrol(&store);
+    json_decref(deliver(&store, "hub",
+                        with_machines("{'" WORKER "': {'key': '" KEY "', 'admitted': true}}")));
+    assert_false(peer_is_admitted(&store.live, WORKER));
+
+    put_peer(&store, WORKER, "{'role': 'machine', 'fingerprint': '" KEY "', 'admitted': true}");
+    json_decref(deliver(&store, "hub",
+                        with_machines("{'" WORKER "': {'key': '" KEY "', 'address': 'w:2'}}")));
+    assert_true(peer_is_admitted(&store.live, WORKER));
+    json_decref(deliver(&store, "hub", with_machines("{'" WORKER "': " OTHER_ENTRY "}")));
+    assert_false(peer_is_admitted(&store.live, WORKER));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +379,9 @@ int main(void)
         cmocka_unit_test(a_declined_domain_stays_declined),
         cmocka_unit_test(apps_arrive_in_as_many_messages_as_they_need),
         cmocka_unit_test(only_a_lite_describes_a_machine_and_only_a_sound_one),
+        cmocka_unit_test(machines_are_introduced_in_a_star_around_their_home),
+        cmocka_unit_test(a_machine_is_taken_only_from_our_master_and_is_no_domain),
+        cmocka_unit_test(an_admission_is_the_owners_alone_and_holds_for_one_key),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
