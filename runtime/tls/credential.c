@@ -39,7 +39,7 @@ static int pem_read(const char *path, EVP_PKEY **key, X509 **certificate, struct
     return 0;
 }
 
-static int pem_write(const char *path, EVP_PKEY *key, X509 *certificate, struct error *err)
+int pem_append(struct buf *out, EVP_PKEY *key, X509 *certificate, struct error *err)
 {
     AUTO(bio_release) BIO *bio = BIO_new(BIO_s_secmem());
     char *pem;
@@ -48,7 +48,23 @@ static int pem_write(const char *path, EVP_PKEY *key, X509 *certificate, struct 
                      : !PEM_write_bio_X509(bio, certificate)))
         return tls_error(err, "encode PEM");
     long length = BIO_get_mem_data(bio, &pem);
-    return fs_write(path, pem, (size_t)length, key ? 0600 : 0644, err);
+    buf_append(out, pem, (size_t)length);
+    return 0;
+}
+
+static int pem_write(const char *path, EVP_PKEY *key, X509 *certificate, struct error *err)
+{
+    AUTO(buf_wipe) struct buf pem = { 0 };
+
+    if (pem_append(&pem, key, certificate, err) < 0)
+        return -1;
+    return fs_write(path, buf_data(&pem), pem.length, key ? 0600 : 0644, err);
+}
+
+static int generate_key(struct credential *credential, struct error *err)
+{
+    credential->key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
+    return credential->key ? 0 : tls_error(err, "generate a key");
 }
 
 static bool is_ip_address(const char *host)
@@ -168,19 +184,32 @@ int credential_load(const char *folder, const struct credential_spec *spec, stru
     if (!fits && !spec->issuer && credential.certificate)
         return error_set(err, ERROR_INVALID, "%s is %s; restore it from a backup", key_path,
                          credential.key ? "not the key of its certificate" : "missing");
-    if (!credential.key) {
-        credential.key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
-        if (!credential.key)
-            return tls_error(err, "generate a key");
-        if (pem_write(key_path, credential.key, NULL, err) < 0)
-            return -1;
-    }
+    if (!credential.key &&
+        (generate_key(&credential, err) < 0 || pem_write(key_path, credential.key, NULL, err) < 0))
+        return -1;
     if (!fits && (certify(&credential, spec, err) < 0 ||
                   pem_write(certificate_path, NULL, credential.certificate, err) < 0))
         return -1;
 
     *out = (struct credential){ MOVE(credential.key), MOVE(credential.certificate) };
     return 0;
+}
+
+int credential_make(const struct credential_spec *spec, struct credential *out, struct error *err)
+{
+    AUTO(credential_release) struct credential credential = { 0 };
+
+    if (generate_key(&credential, err) < 0 || certify(&credential, spec, err) < 0)
+        return -1;
+    *out = (struct credential){ MOVE(credential.key), MOVE(credential.certificate) };
+    return 0;
+}
+
+struct credential credential_share(const struct credential *credential)
+{
+    EVP_PKEY_up_ref(credential->key);
+    X509_up_ref(credential->certificate);
+    return *credential;
 }
 
 void credential_release(struct credential *credential)

@@ -25,7 +25,14 @@ struct credential_spec {
  */
 int credential_load(const char *folder, const struct credential_spec *spec, struct credential *out,
                     struct error *err);
+/* A new one, which is not stored. */
+int credential_make(const struct credential_spec *spec, struct credential *out, struct error *err);
+/* Another reference, which may be used and released on any thread. */
+struct credential credential_share(const struct credential *credential);
 void credential_release(struct credential *credential);
+
+/* Appends `key`, or `certificate` if that is NULL. */
+int pem_append(struct buf *out, EVP_PKEY *key, X509 *certificate, struct error *err);
 
 /* SHA-256 of the certificate's public key (DER SubjectPublicKeyInfo). */
 struct hex certificate_fingerprint(const X509 *certificate);
