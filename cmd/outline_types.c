@@ -8,9 +8,10 @@
 #define DIGITS "0123456789"
 #define IS_AMONG(text, names) (text_index(text, names, ARRAY_SIZE(names)) >= 0)
 
-static const char *const integer_keys[] = { "max_parallelism", "priority", "replicas",
-                                            "min_replicas", "min_members" };
-static const char *const boolean_keys[] = { "tolerable" };
+static const char *const integer_keys[] = { "max_parallelism",  "priority",    "replicas",
+                                            "min_replicas",     "min_members", "success_threshold",
+                                            "failure_threshold" };
+static const char *const boolean_keys[] = { "tolerable", "proxy_aware" };
 /* The keys below these are the user's own, and say nothing of a type. */
 static const char *const free_keys[] = { "custom_fields", "config_templates" };
 
