@@ -53,6 +53,9 @@ void config_release(struct config *config)
     free_secret(config->lite_deploy_token);
     free(config->domain);
     json_decref(config->api_sans);
+    json_decref(config->sandbox_read_only);
+    json_decref(config->sandbox_writable);
+    free(config->file);
     *config = (struct config){ 0 };
 }
 
@@ -61,7 +64,7 @@ bool config_flag_at(size_t index, struct config_flag *out)
     for (const struct setting *setting = settings; setting < settings + SETTING_COUNT; setting++) {
         if (setting->flag && index-- == 0) {
             *out = (struct config_flag){ setting->flag, setting->value_name, setting->help,
-                                         .repeats = setting->kind == KIND_HOST_LIST };
+                                         .repeats = setting_is_list(setting) };
             return true;
         }
     }

@@ -35,6 +35,13 @@ enum sandbox_level {
     SANDBOX_UNSET
 };
 
+/* What runs an image. */
+enum runtime {
+    RUNTIME_SOTTO,
+    RUNTIME_RUNC, /* or crun */
+    RUNTIME_RUNP  /* Kuscia's word for "without runc", and the same as RUNTIME_SOTTO */
+};
+
 struct config {
     enum mode mode;
     char *domain; /* NULL when unset */
@@ -58,6 +65,13 @@ struct config {
     int64_t cpu_milli, memory_bytes, max_replicas; /* 0: detect it */
     bool approve_workloads;
 
+    enum sandbox_level sandbox_level, sandbox_require;
+    json_t *sandbox_read_only, *sandbox_writable; /* arrays of absolute paths */
+    int64_t sandbox_max_processes;
+    int64_t task_log_max_mb;
+    enum runtime runtime;
+
+    char *file;         /* no setting: the config file that was read; NULL if none was */
     int64_t started_ms; /* no setting: the wall clock when the main process loaded these */
 };
 
@@ -75,6 +89,9 @@ void config_release(struct config *config);
 const char *mode_name(enum mode mode);
 /* MODE_UNSET for an unknown name or NULL. */
 enum mode mode_parse(const char *name);
+const char *sandbox_level_name(enum sandbox_level level);
+/* SANDBOX_UNSET for an unknown name or NULL. */
+enum sandbox_level sandbox_level_parse(const char *name);
 
 struct config_flag {
     const char *name;       /* "log-level" */

@@ -146,7 +146,7 @@ static int read_value(struct reading *reading, enum setting_id id, struct error 
         return read_scalar(reading, id, err);
 
     bool found_list = yaml->event.type == YAML_SEQUENCE_START_EVENT;
-    bool wants_list = setting->kind == KIND_HOST_LIST;
+    bool wants_list = setting_is_list(setting);
     bool is_address = setting->kind == KIND_LISTEN_ADDRESS ||
                       setting->kind == KIND_REMOTE_ADDRESS || setting->kind == KIND_ENDPOINT;
     if (found_list && wants_list)
@@ -254,6 +254,8 @@ int config_file_read(struct draft *draft, const char *path, struct error *err)
 
     if (fs_read(path, CONFIG_FILE_MAX_BYTES, &text, err) < 0)
         return error_prefix(err, "config file");
+    free(draft->config.file);
+    draft->config.file = xstrdup(path);
 
     AUTO(json_release) json_t *key_lines = json_object();
     AUTO(yaml_reader_release) struct yaml_reader yaml;

@@ -56,13 +56,23 @@ static void append_value(struct buf *out, const struct setting *setting, const v
         append_address(out, field);
         break;
     case KIND_HOST_LIST:
-        JSON_FOREACH(host, *(json_t *const *)field)
-            buf_printf(out, "\n  - \"%s\"", json_string_value(host));
+    case KIND_PATH_LIST:
+        JSON_FOREACH(item, *(json_t *const *)field)
+            buf_printf(out, "\n  - \"%s\"", json_string_value(item));
         break;
     case KIND_SECRET:
     case KIND_COUNT:
         break;
     }
+}
+
+static bool section_is_set(const struct draft *draft, const char *key, size_t prefix_length)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if (draft->sources[id] != SOURCE_DEFAULT &&
+            strncmp(settings[id].key, key, prefix_length) == 0)
+            return true;
+    return false;
 }
 
 static void append_setting(struct buf *out, struct draft *draft, enum setting_id id)
@@ -76,7 +86,9 @@ static void append_setting(struct buf *out, struct draft *draft, enum setting_id
     if (!prefix_length)
         buf_append_text(out, "\n");
     else if (id == 0 || strncmp(settings[id - 1].key, setting->key, prefix_length) != 0)
-        buf_printf(out, "\n#%.*s:\n", (int)prefix_length - 1, setting->key);
+        buf_printf(out, "\n%s%.*s:\n",
+                   section_is_set(draft, setting->key, prefix_length) ? "" : "#",
+                   (int)prefix_length - 1, setting->key);
     buf_printf(out, "%s%s# %s\n%s%s%s:", prefix_length ? "#" : "", indent, setting->help,
                is_set ? "" : "#", indent, name);
     if (is_set || setting->fallback)

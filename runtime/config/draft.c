@@ -15,11 +15,13 @@ void draft_init(struct draft *draft)
     *draft = (struct draft){ 0 };
     draft->config.mode = MODE_UNSET;
     draft->config.controllers_mode = CONTROLLERS_BY_MODE;
-    draft->config.api_sans = json_array();
+    draft->config.sandbox_level = SANDBOX_UNSET;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         const struct setting *setting = &settings[id];
         struct error err;
 
+        if (setting_is_list(setting))
+            *(json_t **)setting_field(setting, &draft->config) = json_array();
         if (setting->fallback) {
             int result = setting_parse(setting, setting->fallback, &draft->config, &err);
             assert(result == 0);
@@ -39,7 +41,7 @@ int draft_set(struct draft *draft, enum setting_id id, enum source source, const
 {
     const struct setting *setting = &settings[id];
 
-    if (setting->kind == KIND_HOST_LIST && draft->sources[id] != source)
+    if (setting_is_list(setting) && draft->sources[id] != source)
         json_array_clear(*(json_t **)setting_field(setting, &draft->config));
     if (setting_parse(setting, text, &draft->config, err) < 0)
         return error_prefix(err, "%s", origin);
@@ -114,6 +116,12 @@ int draft_finish(struct draft *draft, struct error *err)
 
     if (apply_port_offset(draft, err) < 0)
         return -1;
+    if (draft->config.sandbox_level < draft->config.sandbox_require)
+        return error_set(err, ERROR_INVALID, "%s: %s is below the level %s that %s asks for",
+                         draft->origins[SETTING_SANDBOX_LEVEL],
+                         sandbox_level_name(draft->config.sandbox_level),
+                         sandbox_level_name(draft->config.sandbox_require),
+                         draft->origins[SETTING_SANDBOX_REQUIRE]);
     if (draft->config.api_protocol == API_NOTLS && api->host[0] && !address_is_loopback(api))
         return error_set(err, ERROR_INVALID,
                          "%s: NOTLS would expose the API's token on %s (%s); "

@@ -21,6 +21,8 @@ static const char *const controllers_modes[] = { "subprocess", "in-process", NUL
 static const char *const api_protocols[] = { "MTLS", "TLS", "NOTLS", NULL };
 static const char *const log_levels[] = { "debug", "info", "warn", "error", NULL };
 static const char *const log_formats[] = { "text", "json", NULL };
+static const char *const runtimes[] = { "sotto", "runc", "runp", NULL };
+static const char *const sandbox_levels[] = { "none", "landlock", "namespaces", NULL };
 static const char *const truth_values[] = { "false", "true", NULL };
 
 static_assert(sizeof(enum mode) == sizeof(int), "a choice is stored as an int");
@@ -142,6 +144,41 @@ const struct setting settings[SETTING_COUNT] = {
         .help = "replicas that this node runs at one time (default: detected, up to 64)",
         .kind = KIND_NUMBER, FIELD(max_replicas), .min = 1, .max = 100000,
     },
+    [SETTING_RUNTIME] = {
+        .key = "runtime", .flag = "runtime", .value_name = "NAME",
+        HELP_AND_DEFAULT("what runs images: sotto, or runc for runc or crun", "sotto"),
+        .kind = KIND_CHOICE, FIELD(runtime), .choices = runtimes,
+    },
+    [SETTING_TASK_LOG_MAX_MB] = {
+        .key = "taskLogMaxSizeMB",
+        HELP_AND_DEFAULT("the size of a replica's log, in MiB", "64"),
+        .kind = KIND_NUMBER, FIELD(task_log_max_mb), .min = 1, .max = 1000000,
+    },
+    [SETTING_SANDBOX_LEVEL] = {
+        .key = "sandbox.level", .flag = "sandbox-level", .value_name = "LEVEL",
+        .help = "namespaces, landlock or none (default: the strongest that works)",
+        .kind = KIND_CHOICE, FIELD(sandbox_level), .choices = sandbox_levels,
+    },
+    [SETTING_SANDBOX_REQUIRE] = {
+        .key = "sandbox.require", .flag = "sandbox-require", .value_name = "LEVEL",
+        HELP_AND_DEFAULT("refuse to start below this level", "none"),
+        .kind = KIND_CHOICE, FIELD(sandbox_require), .choices = sandbox_levels,
+    },
+    [SETTING_SANDBOX_READ_ONLY] = {
+        .key = "sandbox.readOnly", .flag = "sandbox-read-only", .value_name = "PATH",
+        .help = "more of this machine's paths that host apps may read",
+        .kind = KIND_PATH_LIST, FIELD(sandbox_read_only),
+    },
+    [SETTING_SANDBOX_WRITABLE] = {
+        .key = "sandbox.writable", .flag = "sandbox-writable", .value_name = "PATH",
+        .help = "paths of this machine that host apps may read and write",
+        .kind = KIND_PATH_LIST, FIELD(sandbox_writable),
+    },
+    [SETTING_SANDBOX_MAX_PROCESSES] = {
+        .key = "sandbox.maxProcesses",
+        HELP_AND_DEFAULT("processes and threads of one replica", "4096"),
+        .kind = KIND_NUMBER, FIELD(sandbox_max_processes), .min = 16, .max = 1000000,
+    },
 };
 
 static int choice_index(const char *const *choices, const char *text)
@@ -162,6 +199,18 @@ enum mode mode_parse(const char *name)
     int index = name ? choice_index(modes, name) : -1;
 
     return index < 0 ? MODE_UNSET : (enum mode)index;
+}
+
+const char *sandbox_level_name(enum sandbox_level level)
+{
+    return level < SANDBOX_UNSET ? sandbox_levels[level] : "unset";
+}
+
+enum sandbox_level sandbox_level_parse(const char *name)
+{
+    int index = name ? choice_index(sandbox_levels, name) : -1;
+
+    return index < 0 ? SANDBOX_UNSET : (enum sandbox_level)index;
 }
 
 static char *copy_trimmed(const char *text, size_t length)
@@ -308,24 +357,49 @@ static bool is_host_name(const char *text)
     }
 }
 
-static int parse_host_list(UNUSED const struct setting *setting, const char *text, void *field,
-                           struct error *err)
+static int check_host(const char *host, struct error *err)
+{
+    if (!is_ip_address(host) && !is_host_name(host))
+        return error_set(err, ERROR_INVALID, "\"%.80s\" is not a host name or an IP address", host);
+    return 0;
+}
+
+static int check_path(const char *path, struct error *err)
+{
+    AUTO(buf_release) struct buf printable = { 0 };
+    AUTO(memory_release) char *closed = xasprintf("%s/", path);
+
+    text_append_printable(&printable, path, strlen(path));
+    if (*path != '/' || strstr(closed, "/../") || strstr(closed, "/./"))
+        return error_set(err, ERROR_INVALID,
+                         "\"%.80s\" is not an absolute path without \".\" and \"..\"", path);
+    if (!path[strspn(path, "/")])
+        return error_set(err, ERROR_INVALID, "\"/\" is the whole machine; name what apps need");
+    if (strpbrk(buf_text(&printable), "\"\\"))
+        return error_set(err, ERROR_INVALID,
+                         "\"%.80s\" holds a quote, a backslash or an unprintable character", path);
+    return 0;
+}
+
+static int parse_list(const struct setting *setting, const char *text, void *field,
+                      struct error *err)
 {
     json_t *list = *(json_t **)field;
+    bool has_paths = setting->kind == KIND_PATH_LIST;
 
     while (*text) {
         size_t length = strcspn(text, ",");
-        AUTO(memory_release) char *host = copy_trimmed(text, length);
+        AUTO(memory_release) char *item = copy_trimmed(text, length);
 
         text += length + (text[length] == ',');
-        if (!*host || json_has_text(list, host))
+        if (!*item || json_has_text(list, item))
             continue;
-        if (!is_ip_address(host) && !is_host_name(host))
-            return error_set(err, ERROR_INVALID, "\"%.80s\" is not a host name or an IP address",
-                             host);
+        if ((has_paths ? check_path(item, err) : check_host(item, err)) < 0)
+            return -1;
         if (json_array_size(list) == SETTING_LIST_MAX_ITEMS)
-            return error_set(err, ERROR_INVALID, "more than %d names", SETTING_LIST_MAX_ITEMS);
-        json_array_append_new(list, json_string(host));
+            return error_set(err, ERROR_INVALID, "more than %d %s", SETTING_LIST_MAX_ITEMS,
+                             has_paths ? "paths" : "names");
+        json_array_append_new(list, json_string(item));
     }
     return 0;
 }
@@ -344,12 +418,18 @@ static parse_fn *const parsers[KIND_COUNT] = {
     [KIND_LISTEN_ADDRESS] = parse_listen_address,
     [KIND_REMOTE_ADDRESS] = parse_remote_address,
     [KIND_ENDPOINT] = parse_endpoint,
-    [KIND_HOST_LIST] = parse_host_list,
+    [KIND_HOST_LIST] = parse_list,
+    [KIND_PATH_LIST] = parse_list,
 };
 
 void *setting_field(const struct setting *setting, struct config *config)
 {
     return (char *)config + setting->offset;
+}
+
+bool setting_is_list(const struct setting *setting)
+{
+    return setting->kind == KIND_HOST_LIST || setting->kind == KIND_PATH_LIST;
 }
 
 const char *setting_name(const struct setting *setting)

@@ -29,6 +29,13 @@ enum setting_id {
     SETTING_CPU,
     SETTING_MEMORY,
     SETTING_MAX_REPLICAS,
+    SETTING_RUNTIME,
+    SETTING_TASK_LOG_MAX_MB,
+    SETTING_SANDBOX_LEVEL,
+    SETTING_SANDBOX_REQUIRE,
+    SETTING_SANDBOX_READ_ONLY,
+    SETTING_SANDBOX_WRITABLE,
+    SETTING_SANDBOX_MAX_PROCESSES,
     SETTING_COUNT
 };
 
@@ -44,6 +51,7 @@ enum setting_kind {
     KIND_REMOTE_ADDRESS, /* struct address */
     KIND_ENDPOINT,       /* struct address, which may be written as a URL */
     KIND_HOST_LIST,      /* json_t *; each value adds to it */
+    KIND_PATH_LIST,      /* the same, of absolute paths */
     KIND_COUNT
 };
 
@@ -64,6 +72,7 @@ struct setting {
 extern const struct setting settings[SETTING_COUNT];
 
 void *setting_field(const struct setting *setting, struct config *config);
+bool setting_is_list(const struct setting *setting);
 /* The key without its section. */
 const char *setting_name(const struct setting *setting);
 /* Ignores white space around the text. The message does not say which setting it is about. */

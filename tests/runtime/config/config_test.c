@@ -116,6 +116,10 @@ static void with_no_source_every_setting_has_its_default(void **state)
     assert_int_equal(f->config.memory_bytes, 0);
     assert_int_equal(f->config.max_replicas, 0);
     assert_true(f->config.approve_workloads);
+    assert_int_equal(f->config.runtime, RUNTIME_SOTTO);
+    assert_int_equal(f->config.sandbox_level, SANDBOX_UNSET);
+    assert_int_equal(f->config.sandbox_require, SANDBOX_NONE);
+    assert_null(f->config.file);
     assert_string_equal(f->config.master_endpoint.host, "");
     assert_null(f->config.lite_deploy_token);
     assert_in_range(f->config.started_ms, clock_wall_ms() - MINUTE_MS, clock_wall_ms());
@@ -132,8 +136,19 @@ static void the_file_can_set_everything(void **state)
                   "join: |\n  invitation\nlogLevel: WARN\nlogFormat: json\n"
                   "logrotate: { maxFiles: 8, maxFileSizeMB: 9 }\ncapacity:\n  pods: 10\n"
                   "  cpu: 1.5\n  memory: 2Ki\nenableWorkloadApprove: False\n"
-                  "masterEndpoint: m.example:11\nliteDeployToken: token\n");
+                  "masterEndpoint: m.example:11\nliteDeployToken: token\n"
+                  "runtime: runc\ntaskLogMaxSizeMB: 12\nsandbox:\n  level: namespaces\n"
+                  "  require: landlock\n  readOnly: [/a, /b]\n  writable: [/c]\n"
+                  "  maxProcesses: 130\n");
     load(f, "");
+    assert_string_equal(f->config.file, f->path);
+    assert_int_equal(f->config.runtime, RUNTIME_RUNC);
+    assert_int_equal(f->config.task_log_max_mb, 12);
+    assert_int_equal(f->config.sandbox_level, SANDBOX_NAMESPACES);
+    assert_int_equal(f->config.sandbox_require, SANDBOX_LANDLOCK);
+    assert_true(json_has_text(f->config.sandbox_read_only, "/b"));
+    assert_true(json_has_text(f->config.sandbox_writable, "/c"));
+    assert_int_equal(f->config.sandbox_max_processes, 130);
     assert_int_equal(f->config.mode, MODE_AUTONOMY);
     assert_string_equal(f->config.domain, "alice");
     assert_int_equal(f->config.controllers_mode, CONTROLLERS_IN_PROCESS);
@@ -347,7 +362,12 @@ static void a_mistake_in_the_file_is_named_with_its_line(void **state)
         { "logrotate:\n  maxFile: 1",
           ":2: unknown key \"logrotate.maxFile\"; did you mean \"logrotate.maxFiles\"?" },
         { "capacity:\npods: 1", ":2: unknown key \"pods\"; did you mean \"capacity.pods\"?" },
-        { "runtime: runc", ":1: unknown key \"runtime\"" },
+        { "datastoreEndpoint: x", ":1: unknown key \"datastoreEndpoint\"" },
+        { "runtime: runk", ":1: runtime: \"runk\" is not" },
+        { "sandbox:\n  readOnly: [opt]", ":2: sandbox.readOnly: \"opt\" is not an absolute path" },
+        { "sandbox:\n  writable: [/a/../b]", "\"/a/../b\" is not an absolute path without" },
+        { "sandbox:\n  writable: [//]", "is the whole machine" },
+        { "sandbox: {level: none, require: landlock}", "none is below the level landlock" },
         { "mode: lite\n\nmode: lite", ":3: mode is already set on line 1" },
         { "capacity: {pods: 1}\ncapacity.pods: 2", ":2: capacity.pods is already set on line 1" },
         { "mode: lite\n---\ndomainID: a", ":3: a second document" },
@@ -469,7 +489,8 @@ static void a_printed_config_loads_back_without_the_invitation(void **state)
     setenv("SOTTO_LOG_LEVEL", "debug", 1);
     print("'mode':['LITE'],'domain':['null'],'listen':['[::]:9'],'api-san':['a,::1'],"
           "'api-listen':['0'],'port-offset':['5'],'join':['SECRET'],"
-          "'lite-deploy-token':['SECRET'],'master-endpoint':['https://m']",
+          "'lite-deploy-token':['SECRET'],'master-endpoint':['https://m'],"
+          "'sandbox-level':['none'],'sandbox-writable':['/a b']",
           &text);
     unset_variables();
     assert_contains(buf_text(&text), "\nmode: lite\n");
@@ -485,6 +506,8 @@ static void a_printed_config_loads_back_without_the_invitation(void **state)
     assert_string_equal(f->config.api_listen.host, "");
     assert_int_equal(f->config.probe_listen.port, 8095);
     assert_address(f->config.master_endpoint, "m:443");
+    assert_int_equal(f->config.sandbox_level, SANDBOX_NONE);
+    assert_true(json_has_text(f->config.sandbox_writable, "/a b"));
 }
 
 static void the_printed_defaults_can_be_uncommented(void **state)
@@ -523,10 +546,11 @@ static void every_listed_flag_is_read_and_has_help(void **state)
         char *flags = xasprintf("'%s':['%s']", flag.name, flag.repeats ? "?" : "");
 
         assert_true(*flag.value_name && *flag.help);
-        assert_int_equal(flag.repeats, strcmp(flag.name, "api-san") == 0);
+        assert_int_equal(flag.repeats,
+                         strcmp(flag.name, "api-san") == 0 || strcmp(flag.value_name, "PATH") == 0);
         assert_refused(f, flags, flag.name);
     }
-    assert_int_equal(count, 17);
+    assert_int_equal(count, 22);
 }
 
 static void modes_have_names(UNUSED void **state)
