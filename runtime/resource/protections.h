@@ -17,7 +17,11 @@
 
 #include "runtime/config/config.h"
 
+/* SANDBOX_UNSET for NULL, as from a machine that has not said. */
 enum sandbox_level protections_level(const json_t *protections);
 
-/* Refuses an app that needs more than these give, and says what would allow it. */
+/*
+ * Refuses an app, as app_image_parse gives it, that needs more than these give, and says what would
+ * allow it. NULL refuses nothing.
+ */
 int protections_check_app(const json_t *protections, const json_t *app, struct error *err);
