@@ -14,10 +14,11 @@ static const struct command *const commands[] = {
     &data_add_command,    &data_get_command,    &data_ls_command,     &data_show_command,
     &data_rm_command,     &data_grant_command,  &data_grants_command, &data_revoke_command,
     &app_add_command,     &app_ls_command,      &app_show_command,    &app_rm_command,
-    &psi_command,         &job_submit_command,  &job_ls_command,      &job_show_command,
-    &job_watch_command,   &job_logs_command,    &job_approve_command, &job_reject_command,
-    &job_stop_command,    &job_suspend_command, &job_restart_command, &job_cancel_command,
-    &job_rm_command,      &version_command,     &engine_command,
+    &config_set_command,  &config_ls_command,   &config_rm_command,   &psi_command,
+    &job_submit_command,  &job_ls_command,      &job_show_command,    &job_watch_command,
+    &job_logs_command,    &job_approve_command, &job_reject_command,  &job_stop_command,
+    &job_suspend_command, &job_restart_command, &job_cancel_command,  &job_rm_command,
+    &version_command,     &engine_command,
 };
 
 /* `group` is a first word and a space, or "" for all. */

@@ -63,13 +63,19 @@ static void fail_with(struct api_request *request, int code, const struct error 
     send_envelope(request, envelope);
 }
 
-void api_succeed(struct api_request *request, json_t *data)
+void api_succeed_flat(struct api_request *request, json_t *members)
 {
     AUTO(json_release)
-    json_t *envelope = json_pack("{s{si ss s[]} so?}", "status", "code", 0, "message", "success",
-                                 "details", "data", data);
+    json_t *envelope =
+        json_pack("{s{si ss s[]}}", "status", "code", 0, "message", "success", "details");
 
+    json_object_update_new(envelope, members);
     send_envelope(request, envelope);
+}
+
+void api_succeed(struct api_request *request, json_t *data)
+{
+    api_succeed_flat(request, json_pack("{so?}", "data", data));
 }
 
 void api_fail(struct api_request *request, const struct error *err)

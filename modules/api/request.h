@@ -74,6 +74,8 @@ void api_request_for_lite(struct api_state *api, const struct api_route *route, 
 
 /* Each of these ends the request. They take `data`. */
 void api_succeed(struct api_request *request, json_t *data);
+/* For the few replies of Kuscia's whose members stand beside the status, with no "data". */
+void api_succeed_flat(struct api_request *request, json_t *members);
 void api_fail(struct api_request *request, const struct error *err);
 /* Succeeds with `data` once the transaction is on disk, and logs the note. */
 void api_commit(struct api_request *request, struct txn *txn, json_t *data, const char *note, ...)

@@ -1,6 +1,7 @@
 #include "runtime/tls/identity.h"
 
 #include <assert.h>
+#include <openssl/encoder.h>
 #include <openssl/ssl.h>
 
 #include "runtime/base/alloc.h"
@@ -13,6 +14,8 @@
 struct identity {
     SSL_CTX *context;
     struct hex fingerprint;
+    EVP_PKEY *public_key; /* the domain's */
+    struct seal_key seal_key;
 };
 
 DEFINE_RELEASE(identity)
@@ -67,8 +70,10 @@ int identity_load(const char *folder, const char *domain, struct identity **out,
     struct credential_spec node_spec = { "node", "Sotto node", domain, &authority };
 
     if (credential_load(folder, &authority_spec, &authority, err) < 0 ||
-        credential_load(folder, &node_spec, &node, err) < 0)
+        credential_load(folder, &node_spec, &node, err) < 0 ||
+        seal_key_derive(authority.key, &identity->seal_key, err) < 0)
         return -1;
+    identity->public_key = X509_get_pubkey(authority.certificate);
     identity->fingerprint = certificate_fingerprint(authority.certificate);
     identity->context = SSL_CTX_new(TLS_method());
     if (context_set_up(identity->context, &node, authority.certificate, err) < 0)
@@ -82,12 +87,37 @@ void identity_free(struct identity *identity)
     if (!identity)
         return;
     SSL_CTX_free(identity->context);
+    EVP_PKEY_free(identity->public_key);
+    OPENSSL_cleanse(&identity->seal_key, sizeof identity->seal_key);
     free(identity);
 }
 
 const char *identity_fingerprint(const struct identity *identity)
 {
     return identity->fingerprint.text;
+}
+
+const struct seal_key *identity_seal_key(const struct identity *identity)
+{
+    return &identity->seal_key;
+}
+
+int identity_append_public_key(const struct identity *identity, struct buf *out, struct error *err)
+{
+    const EVP_PKEY *key = identity->public_key;
+    OSSL_ENCODER_CTX *encoder = OSSL_ENCODER_CTX_new_for_pkey(
+        key, EVP_PKEY_PUBLIC_KEY, "PEM",
+        EVP_PKEY_is_a(key, "RSA") ? "type-specific" : "SubjectPublicKeyInfo", NULL);
+    uint8_t *pem = NULL;
+    size_t length = 0;
+    bool is_encoded = encoder && OSSL_ENCODER_to_data(encoder, &pem, &length);
+
+    OSSL_ENCODER_CTX_free(encoder);
+    if (!is_encoded)
+        return tls_error(err, "encode the domain's public key");
+    buf_commit(out, (size_t)EVP_EncodeBlock(buf_reserve(out, 2 * length), pem, (int)length));
+    OPENSSL_free(pem);
+    return 0;
 }
 
 SSL *identity_begin_tls(const struct identity *identity, bool dialing)

@@ -8,6 +8,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/secret.h"
+#include "runtime/tls/seal.h"
 
 #define FINGERPRINT_BYTES 32
 
@@ -22,6 +23,10 @@ int identity_load(const char *folder, const char *domain, struct identity **out,
 void identity_free(struct identity *identity);
 
 const char *identity_fingerprint(const struct identity *identity);
+/* For what the store must not hold in the clear. It follows from the domain's key. */
+const struct seal_key *identity_seal_key(const struct identity *identity);
+/* Appends base64 of the domain's public key as PEM, in which an RSA key is PKCS #1. */
+int identity_append_public_key(const struct identity *identity, struct buf *out, struct error *err);
 
 /*
  * One side of a link's handshake, or NULL for lack of memory. The handshake succeeds for any peer
