@@ -1,11 +1,18 @@
 # A module links only what lies below it, never another module.
 set(modules agent api controller datamesh domainroute gateway interconn scheduler uplink
-            engines/psi)
+            engines/psi unpack)
 foreach(module ${modules})
   get_filename_component(name ${module} NAME)
   sotto_library(sotto_${name} ${module} sotto_supervisor)
   list(APPEND libraries sotto_${name})
 endforeach()
+
+# The shared libarchive would load ICU and more into every node, so take only what is used of the
+# static one, where the system has it.
+find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
+find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+find_library(Z_LIBRARY NAMES libz.a z REQUIRED)
+target_link_libraries(sotto_unpack PUBLIC ${ARCHIVE_LIBRARY} ${ZSTD_LIBRARY} ${Z_LIBRARY})
 
 sotto_library(sotto_modules node ${libraries})
 target_sources(sotto_modules PRIVATE table.c)

@@ -3,6 +3,7 @@
 
 #include "modules/api/access.h"
 #include "modules/api/id_probe.h"
+#include "modules/api/image_shelf.h"
 #include "modules/api/probes.h"
 #include "modules/api/routes.h"
 #include "modules/modules.h"
@@ -80,6 +81,7 @@ static void destroy(void *arg)
     for (size_t i = 0; i < api->server_count; i++)
         http_server_free(api->servers[i]);
     job_feed_free(api->state.feed);
+    image_shelf_free(api->state.images);
     if (api->id_probes)
         inbox_free(api->id_probes);
     if (api->socket_fd >= 0)
@@ -100,6 +102,7 @@ static int start(struct node *node, void **out_self, struct error *err)
         access_load_tls(node, &api->tls, err) < 0 ||
         listen_unix(node->paths->socket, &api->socket_fd, err) < 0)
         return -1;
+    api->state.images = image_shelf_new(node);
     serve(api, api->socket_fd, NULL, on_token_request, api);
     serve(api, node->ports[PORT_API].fd, api->tls, api->tls ? on_token_request : on_plain_request,
           api);

@@ -179,7 +179,7 @@ static void on_body(void *arg, const uint8_t *bytes, size_t length)
     struct api_request *request = arg;
     struct error err;
 
-    if (!request->route->takes_table && length > API_BODY_MAX_BYTES - request->body.length) {
+    if (!request->route->takes_file && length > API_BODY_MAX_BYTES - request->body.length) {
         error_set(&err, ERROR_INVALID, "the request is larger than %d bytes", API_BODY_MAX_BYTES);
         api_fail(request, &err);
         return;
@@ -190,6 +190,8 @@ static void on_body(void *arg, const uint8_t *bytes, size_t length)
 static void run(struct api_request *request, const void *params, size_t length)
 {
     static const struct error on_master = { ERROR_REFUSED, "a master holds no data" };
+    static const struct error no_agent = { ERROR_REFUSED,
+                                           "a master runs no engines; load images on its lites" };
     static const struct error on_lite = { ERROR_REFUSED,
                                           "a lite's apps are defined on its master" };
     enum mode mode = request->node->config->mode;
@@ -199,6 +201,8 @@ static void run(struct api_request *request, const void *params, size_t length)
         fail_with(request, CODE_UNPARSABLE, &err);
     else if (request->route->needs == API_DATAMESH && mode == MODE_MASTER)
         fail_with(request, CODE_NOT_ON_MASTER, &on_master);
+    else if (request->route->needs == API_AGENT && mode == MODE_MASTER)
+        fail_with(request, CODE_NOT_ON_MASTER, &no_agent);
     else if (request->route->needs == API_CONTROL_PLANE && mode == MODE_LITE)
         fail_with(request, CODE_NOT_ON_LITE, &on_lite);
     else
@@ -209,7 +213,7 @@ static void on_body_end(void *arg)
 {
     struct api_request *request = arg;
 
-    if (request->route->takes_table)
+    if (request->route->takes_file)
         request->body_ended = true;
     else
         run(request, buf_data(&request->body), request->body.length);
@@ -226,7 +230,7 @@ void api_request_begin(struct api_state *api, const struct api_route *route,
 
     *request = (struct api_request){ .api = api, .node = api->node, .route = route, .http = http };
     http_listen(http, &events, request);
-    if (route->takes_table) {
+    if (route->takes_file) {
         http_pause(http, true);
         run(request, params ? params : "{}", params ? strlen(params) : 2);
     }

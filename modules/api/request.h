@@ -8,7 +8,7 @@
 #include "runtime/module/node.h"
 
 #define API_BODY_MAX_BYTES (1024 * 1024)
-/* Carries the parameters, as JSON, when the body is a table. */
+/* Carries the parameters, as JSON, when the body is a file. */
 #define API_PARAMS_HEADER "sotto-params"
 
 #define API_CALL_MESSAGE "call"
@@ -19,12 +19,14 @@ struct api_request;
 struct api_state {
     struct node *node;
     LIST_HEAD(, api_request) from_lites;
+    struct image_shelf *images;
     struct job_feed *feed; /* NULL while nobody watches */
 };
 
 enum api_need {
     API_ANY_NODE,
     API_DATAMESH,     /* not a master */
+    API_AGENT,        /* not a master either */
     API_CONTROL_PLANE /* not a lite */
 };
 
@@ -40,7 +42,7 @@ struct api_route {
     api_step_fn *handle;
     int failure_code; /* in the reply's status, unless the request was simply invalid */
     enum api_need needs;
-    bool takes_table; /* the body is left to `handle`, paused */
+    bool takes_file; /* the body is left to `handle`, paused */
 };
 
 struct api_request {
@@ -58,7 +60,7 @@ struct api_request {
     void *state;
     event_fn *free_state;
 
-    struct buf body; /* for a table, what has arrived and not been taken yet */
+    struct buf body; /* for a file, what has arrived and not been taken yet */
     bool body_ended;
     struct call call;
     json_t *result;

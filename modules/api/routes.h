@@ -25,6 +25,9 @@ api_step_fn route_app_create, route_app_update, route_app_delete, route_app_list
 api_step_fn route_config_create, route_config_update, route_config_delete, route_config_list;
 api_step_fn route_config_query, route_config_batch_query;
 
+api_step_fn route_image_load, route_image_list, route_image_remove;
+json_t *image_describe(const char *name, const json_t *body);
+
 api_gather_fn gather_table, gather_tables;
 api_step_fn route_data_list, route_data_show, route_data_remove, route_data_download;
 api_step_fn route_data_upload;

@@ -64,6 +64,7 @@ struct config {
 
     int64_t cpu_milli, memory_bytes, max_replicas; /* 0: detect it */
     bool approve_workloads;
+    int64_t image_max_mb;
 
     enum sandbox_level sandbox_level, sandbox_require;
     json_t *sandbox_read_only, *sandbox_writable; /* arrays of absolute paths */

@@ -144,6 +144,11 @@ const struct setting settings[SETTING_COUNT] = {
         .help = "replicas that this node runs at one time (default: detected, up to 64)",
         .kind = KIND_NUMBER, FIELD(max_replicas), .min = 1, .max = 100000,
     },
+    [SETTING_IMAGE_MAX_MB] = {
+        .key = "image.maxSizeMB",
+        HELP_AND_DEFAULT("what one archive of images may expand to, in MiB", "65536"),
+        .kind = KIND_NUMBER, FIELD(image_max_mb), .min = 1, .max = 10000000,
+    },
     [SETTING_RUNTIME] = {
         .key = "runtime", .flag = "runtime", .value_name = "NAME",
         HELP_AND_DEFAULT("what runs images: sotto, or runc for runc or crun", "sotto"),

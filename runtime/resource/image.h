@@ -4,6 +4,8 @@
 #include "runtime/config/paths.h"
 #include "runtime/store/docs.h"
 
+#define IMAGES_MAX 1000 /* names on one machine */
+
 /*
  * The document of the image with this name and tag, as image_name_parse takes them. A name without
  * a registry also finds what buildah and podman call `localhost/NAME`.

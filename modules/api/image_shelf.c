@@ -1,0 +1,151 @@
+#include "modules/api/image_shelf.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "runtime/base/alloc.h"
+#include "runtime/base/fs.h"
+#include "runtime/loop/work.h"
+#include "runtime/resource/kinds.h"
+
+#define LOG_MODULE "api"
+#define ID_BYTES 8
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+struct image_shelf {
+    struct node *node;
+    struct call barrier;
+    struct map claims;   /* by id */
+    struct map removals; /* a folder's path to its work */
+};
+
+/* Waits for as long as a replica runs from the folder. */
+static int removal_run(void *data, struct error *err)
+{
+    AUTO(fd_release) int fd = open(data, FOLDER_FLAGS);
+
+    if (fd >= 0 && flock(fd, LOCK_EX) < 0)
+        return error_errno(err, "lock %s", (const char *)data);
+    return fs_remove_tree(data, err);
+}
+
+static void on_removed(void *arg, void *data, const struct error *err)
+{
+    struct image_shelf *shelf = arg;
+
+    if (err)
+        log_warn(TAGS(), "%s; the next start will try again", err->message);
+    map_remove(&shelf->removals, data);
+}
+
+static bool is_litter(const struct image_shelf *shelf, const char *folder)
+{
+    AUTO(memory_release) char *id = xstrndup(folder, strcspn(folder, "."));
+
+    if (!hex_is_valid(id, ID_BYTES) || map_get(&shelf->claims, id))
+        return false;
+    DOCS_FOREACH(image, docs_of_kind(store_live(shelf->node->store), KIND_IMAGE))
+        if (text_equal(json_get_text(image->body, "folder"), folder))
+            return false;
+    return true;
+}
+
+static void on_settled(void *arg, UNUSED json_t *records, const struct error *err)
+{
+    static const struct work_type removal = { removal_run, free };
+    struct image_shelf *shelf = arg;
+    const char *top = shelf->node->paths->images;
+    DIR *folders = err ? NULL : opendir(top);
+
+    if (!folders)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folders));) {
+        AUTO(memory_release) char *path = xasprintf("%s/%s", top, entry->d_name);
+
+        if (is_litter(shelf, entry->d_name) && !map_get(&shelf->removals, path))
+            map_put(&shelf->removals, path,
+                    work_start(shelf->node->loop, &removal, xstrdup(path), on_removed, shelf));
+    }
+    closedir(folders);
+}
+
+/* A query is answered only after the commits that were asked for before it. */
+void image_shelf_sweep(void *arg)
+{
+    struct image_shelf *shelf = arg;
+    struct query query = { 0 };
+
+    query_get(&query, KIND_IMAGE, "");
+    store_query(shelf->node->store, &query,
+                call_begin(&shelf->barrier, shelf->node->loop, on_settled, shelf));
+}
+
+struct image_shelf *image_shelf_new(struct node *node)
+{
+    struct image_shelf *shelf = NEW(struct image_shelf);
+
+    shelf->node = node;
+    on_settled(shelf, NULL, NULL);
+    return shelf;
+}
+
+void image_shelf_free(struct image_shelf *shelf)
+{
+    if (!shelf)
+        return;
+    call_cancel(&shelf->barrier);
+    MAP_FOREACH(removal, &shelf->removals)
+        work_abandon(removal->value);
+    map_release(&shelf->removals);
+    map_release(&shelf->claims);
+    free(shelf);
+}
+
+int image_shelf_claim(struct image_shelf *shelf, struct image_claim *out, struct error *err)
+{
+    struct hex id = hex_random(ID_BYTES);
+    AUTO(memory_release) char *path = xasprintf("%s/%s", shelf->node->paths->images, id.text);
+
+    if (shelf->claims.count == SHELF_MAX_CLAIMS)
+        return error_set(err, ERROR_LIMIT, "%d archives are being loaded already; try again later",
+                         SHELF_MAX_CLAIMS);
+    if (fs_make_folders(path, 0700, err) < 0)
+        return -1;
+
+    AUTO(fd_release) int fd = open(path, FOLDER_FLAGS);
+    if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) < 0) {
+        error_errno(err, "lock %s", path);
+        rmdir(path);
+        return -1;
+    }
+    map_put(&shelf->claims, id.text, shelf);
+    *out = (struct image_claim){ id, MOVE(path), fd_move(&fd) };
+    return 0;
+}
+
+int image_shelf_place(const struct image_claim *claim, size_t number, char **out_folder,
+                      struct error *err)
+{
+    AUTO(memory_release) char *from = xasprintf("%s/%zu", claim->path, number);
+    AUTO(memory_release) char *to = xasprintf("%s.%zu", claim->path, number);
+    AUTO(fd_release) int fd = open(from, FOLDER_FLAGS); /* a link would give a pod the host's */
+
+    if (fd < 0 || rename(from, to) < 0)
+        return error_errno(err, "move %s", from);
+    *out_folder = xstrdup(strrchr(to, '/') + 1);
+    return 0;
+}
+
+void image_shelf_unclaim(struct image_shelf *shelf, struct image_claim *claim)
+{
+    if (!claim->path)
+        return;
+    map_remove(&shelf->claims, claim->id.text);
+    fd_release(&claim->fd);
+    memory_release(&claim->path);
+    image_shelf_sweep(shelf);
+}
