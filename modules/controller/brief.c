@@ -36,29 +36,14 @@ static json_t *machines_of(const struct round *round, const json_t *job)
     return machines;
 }
 
-/* A home dials these, in case they cannot dial it. NULL if there are none. */
-static json_t *workers_of(json_t *machines, const char *home)
-{
-    AUTO(json_release) json_t *workers = json_array();
-    const char *machine;
-    json_t *replicas;
-
-    json_object_foreach(machines, machine, replicas)
-        if (peer_id_is_worker(machine) && text_equal(peer_domain(machine).text, home))
-            json_array_append_new(workers, json_string(machine));
-    return json_array_size(workers) > 0 ? MOVE(workers) : NULL;
-}
-
 static void brief_machine(struct round *round, const json_t *job, const char *machine,
-                          json_t *machines)
+                          json_t *replicas)
 {
     struct domain_name domain = peer_domain(machine);
     const char *text = json_get_text(job_consent(round->live, job, domain.text), "text");
-    json_t *brief =
-        json_pack("{ss sO sO sO ss* so*}", "machine", machine, "job_sequence",
-                  json_object_get(job, "sequence"), "state", json_object_get(job, "state"),
-                  "replicas", json_object_get(machines, machine), "text", text, "workers",
-                  peer_id_is_worker(machine) ? NULL : workers_of(machines, machine));
+    json_t *brief = json_pack("{ss sO sO sO ss*}", "machine", machine, "job_sequence",
+                              json_object_get(job, "sequence"), "state",
+                              json_object_get(job, "state"), "replicas", replicas, "text", text);
 
     if (!job_party_is_paired(round->live, job, domain.text) ||
         !report_advance(brief, job_part(round->live, KIND_BRIEF, job, machine))) {
@@ -69,7 +54,7 @@ static void brief_machine(struct round *round, const json_t *job, const char *ma
     json_t *message = job_to_message(job, MESSAGE_BRIEF, json_get_int(brief, "sequence"),
                                      attempt_of(job_part(round->live, KIND_STATUS, job, machine)) !=
                                          attempt_of(job));
-    json_copy_fields(message, brief, (const char *[]){ "replicas", "text", "workers", NULL });
+    json_copy_fields(message, brief, (const char *[]){ "replicas", "text", NULL });
     json_object_set_new(message, "vouched",
                         json_boolean(!job_source(job) || !round->config->approve_workloads));
     txn_ensure(&round->txn, round->live, KIND_BRIEF, part_id(job_id(job), machine).text,
@@ -84,5 +69,5 @@ void brief_machines(struct round *round, const json_t *job)
     json_t *replicas;
 
     json_object_foreach(machines, machine, replicas)
-        brief_machine(round, job, machine, machines);
+        brief_machine(round, job, machine, replicas);
 }

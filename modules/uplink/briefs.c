@@ -40,21 +40,6 @@ static enum cause admit(const struct round *round, json_t *job, struct error *wh
     return CAUSE_NONE;
 }
 
-/* Those of our workers that have a part in the job. */
-static void read_workers(const struct round *round, const json_t *listed, json_t *job)
-{
-    AUTO(json_release) json_t *workers = json_array();
-
-    JSON_FOREACH(id, listed)
-        if (peer_role_of(round->live, json_string_value(id)) == PEER_MACHINE &&
-            json_array_size(workers) < PEER_MAX_LITE_MACHINES)
-            json_array_append(workers, id);
-    if (json_array_size(workers) > 0)
-        json_object_set(job, "workers", workers);
-    else
-        json_object_del(job, "workers");
-}
-
 static enum cause read_brief(const struct round *round, const json_t *message, json_t *job,
                              struct error *why)
 {
@@ -65,7 +50,6 @@ static enum cause read_brief(const struct round *round, const json_t *message, j
     JSON_FOREACH(replica, json_object_get(message, "replicas"))
         if (read_replica(round, replica, job, replicas, why) < 0)
             return CAUSE_INVALID_JOB;
-    read_workers(round, json_object_get(message, "workers"), job);
     json_object_set_new(job, "vouched", json_boolean(json_get_bool(message, "vouched")));
     json_set_text(job, "text", text && strlen(text) < sizeof why->message ? text : NULL);
     return CAUSE_NONE;

@@ -27,7 +27,7 @@ enum peer_role {
 const char *peer_role_name(enum peer_role role);
 /* Here and below, an introduced domain that the owner has declined is no peer. */
 enum peer_role peer_role_of(const struct docs *live, const char *id);
-/* Introduced, or a PEER_MACHINE. Its link is only for engines' traffic, and may be idle. */
+/* Introduced, or a PEER_MACHINE. Its link is only for engines' traffic. */
 bool peer_is_on_masters_word(const struct docs *live, const char *id);
 /* Reads every peer. */
 size_t peer_count(const struct docs *live, enum peer_role role);
