@@ -1,3 +1,4 @@
+#include "cmd/app_print.h"
 #include "cmd/args.h"
 #include "cmd/client.h"
 #include "cmd/print.h"
@@ -7,21 +8,23 @@
 static int run_add(struct args *args, struct error *err)
 {
     AUTO(user_file_release) struct user_file file = { 0 };
+    AUTO(json_release) json_t *app = NULL;
 
     if (user_file_load(&file, args_operand(args, 0), err) < 0)
         return -1;
 
     int result =
-        client_call(args->client, "/api/v1/appimage/create", json_incref(file.body), NULL, err);
+        client_call(args->client, "/api/v1/appimage/create", json_incref(file.body), &app, err);
     bool exists = result < 0 && err->code == ERROR_EXISTS;
     if (exists && !args_has(args, "replace"))
         return error_set(err, ERROR_EXISTS, "%s; --replace gives it a new definition",
                          err->message);
     if (exists)
         result =
-            client_call(args->client, "/api/v1/appimage/update", json_incref(file.body), NULL, err);
+            client_call(args->client, "/api/v1/appimage/update", json_incref(file.body), &app, err);
     if (result < 0)
         return user_file_blame(&file, err);
+    app_print_warnings(app);
     print_line(stdout, "%s app %s.", exists ? "Replaced" : "Added",
                json_get_text(file.body, "name"));
     return 0;
@@ -77,23 +80,14 @@ static int call_for_app(const struct args *args, const char *path, json_t **out,
 
 static int run_show(struct args *args, struct error *err)
 {
-    static const struct column fields[] = {
-        { "App", "name" },    { "Image", "image" },   { "Built in", "built_in", "no" },
-        { "Roles", "roles" }, { "Digest", "digest" }, { NULL },
-    };
     AUTO(json_release) json_t *app = NULL;
 
     if (call_for_app(args, "/sotto/v1/app/show", &app, err) < 0)
         return -1;
-    if (args_has(args, "json")) {
+    if (args_has(args, "json"))
         print_json(app);
-        return 0;
-    }
-    print_fields(app, fields);
-    if (json_is_object(json_object_get(app, "definition"))) {
-        putchar('\n');
-        print_json(json_object_get(app, "definition"));
-    }
+    else
+        app_print(args, app);
     return 0;
 }
 

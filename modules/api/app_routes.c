@@ -2,6 +2,8 @@
 #include "modules/api/routes.h"
 #include "runtime/resource/app.h"
 #include "runtime/resource/app_image.h"
+#include "runtime/resource/app_warnings.h"
+#include "runtime/resource/protections.h"
 
 static int find_app(const struct api_request *request, const struct doc **out, struct error *err)
 {
@@ -18,6 +20,31 @@ static int find_app(const struct api_request *request, const struct doc **out, s
     return 0;
 }
 
+/* A master has no machine of its own, so it takes any app. */
+static int check_runs_here(const struct node *node, const json_t *body, struct error *err)
+{
+    const json_t *machine = docs_body(store_live(node->store), KIND_MACHINE, node->config->domain);
+
+    return protections_check_app(json_object_get(machine, "sandbox"), body, err);
+}
+
+static int parse_app(const struct api_request *request, json_t **out, struct error *err)
+{
+    if (app_image_parse(request->params, out, err) < 0)
+        return -1;
+    return check_runs_here(request->node, *out, err);
+}
+
+static json_t *describe_image(const json_t *body)
+{
+    const json_t *image = json_object_get(json_object_get(body, "definition"), "image");
+
+    if (!app_has_image(body))
+        return json_incref(json_object_get(image, "name"));
+    return json_sprintf("%s:%s", json_get_text(image, "name"),
+                        json_get_text_or(image, "tag", "latest"));
+}
+
 static json_t *describe(const char *name, const json_t *body)
 {
     json_t *definition = json_object_get(body, "definition"), *roles = json_array();
@@ -25,9 +52,22 @@ static json_t *describe(const char *name, const json_t *body)
     JSON_FOREACH(template, json_object_get(definition, "deploy_templates"))
         if (json_get_text(template, "role"))
             json_array_append(roles, json_object_get(template, "role"));
-    return json_pack("{ss ss* ss* so sb}", "name", name, "image",
-                     json_get_text(json_object_get(definition, "image"), "name"), "digest",
+    return json_pack("{ss so* ss* so sb}", "name", name, "image", describe_image(body), "digest",
                      json_get_text(body, "digest"), "roles", roles, "built_in", !body);
+}
+
+/* A lite's apps, and those from before a change of the sandbox, have passed no check here. */
+static json_t *describe_with_warnings(const struct node *node, const char *name, const json_t *body)
+{
+    json_t *view = describe(name, body);
+    json_t *warnings =
+        app_warnings(body, node->config->mode == MODE_MASTER ? NULL : store_live(node->store));
+    struct error err;
+
+    if (body && check_runs_here(node, body, &err) < 0)
+        json_array_insert_new(warnings, 0, json_text(err.message));
+    json_object_set_new(view, "warnings", warnings);
+    return view;
 }
 
 int route_app_create(struct api_request *request, struct error *err)
@@ -37,27 +77,29 @@ int route_app_create(struct api_request *request, struct error *err)
     AUTO(json_release) json_t *body = NULL;
     struct txn txn = { 0 };
 
-    if (app_image_parse(request->params, &body, err) < 0)
+    if (parse_app(request, &body, err) < 0)
         return -1;
     if (docs_get(live, KIND_APP, name))
         return error_set(err, ERROR_EXISTS, "name: app %s exists already", name);
     if (docs_of_kind(live, KIND_APP)->count >= APPS_MAX)
         return error_set(err, ERROR_LIMIT, "this node has %d apps; remove some", APPS_MAX);
     txn_create(&txn, KIND_APP, name, NULL, DOC_LIVE, json_incref(body));
-    api_commit(request, &txn, describe(name, body), "added app %s", name);
+    api_commit(request, &txn, describe_with_warnings(request->node, name, body), "added app %s",
+               name);
     return 0;
 }
 
 int route_app_update(struct api_request *request, struct error *err)
 {
     const struct doc *app;
+    AUTO(json_release) json_t *body = NULL;
     struct txn txn = { 0 };
-    json_t *body;
 
-    if (find_app(request, &app, err) < 0 || app_image_parse(request->params, &body, err) < 0)
+    if (find_app(request, &app, err) < 0 || parse_app(request, &body, err) < 0)
         return -1;
-    txn_update(&txn, app, body);
-    api_commit(request, &txn, describe(app->id, body), "replaced app %s", app->id);
+    txn_update(&txn, app, json_incref(body));
+    api_commit(request, &txn, describe_with_warnings(request->node, app->id, body),
+               "replaced app %s", app->id);
     return 0;
 }
 
@@ -93,7 +135,7 @@ int route_app_show(struct api_request *request, struct error *err)
     if (!app_find(name) && find_app(request, &app, err) < 0)
         return -1;
 
-    json_t *view = describe(name, app ? app->body : NULL);
+    json_t *view = describe_with_warnings(request->node, name, app ? app->body : NULL);
     json_copy_fields(view, app ? app->body : NULL, (const char *[]){ "definition", NULL });
     api_succeed(request, view);
     return 0;

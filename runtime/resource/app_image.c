@@ -195,24 +195,6 @@ bool app_has_image(const json_t *body)
     return !text_equal(json_get_text_or(image, "name", HOST_IMAGE), HOST_IMAGE);
 }
 
-json_t *app_warnings(const json_t *body)
-{
-    json_t *templates = json_object_get(json_object_get(body, "definition"), "config_templates");
-    json_t *warnings = json_array(), *text;
-    const char *name;
-
-    json_object_foreach(templates, name, text) {
-        AUTO(json_release) json_t *withheld = config_template_withheld(json_string_value(text));
-
-        JSON_FOREACH(variable, withheld)
-            json_array_append_new(warnings,
-                                  json_sprintf("config template %s names %s, which will be empty: "
-                                               "no engine is given the node's secrets",
-                                               name, json_string_value(variable)));
-    }
-    return warnings;
-}
-
 const json_t *app_image_template(const json_t *body, const char *role)
 {
     json_t *templates = json_object_get(json_object_get(body, "definition"), "deploy_templates");

@@ -54,8 +54,6 @@ const json_t *app_image_template(const json_t *body, const char *role);
 
 /* False for the image `host`. */
 bool app_has_image(const json_t *body);
-/* A new array of sentences on what the app asks for and will not get. */
-json_t *app_warnings(const json_t *body);
 
 /* A new array of the ports of all its containers, in order. */
 json_t *app_template_ports(const json_t *template);

@@ -12,14 +12,17 @@
 #define KEY_STOPS ".[]{}|\"" BLANKS
 #define SUPPORTED "only {{.NAME}} and {{{.NAME.path}}} are supported"
 
-static const char *const secrets[] = { "KUSCIA_API_TOKEN", "KUSCIA_DOMAIN_KEY_DATA" };
+bool config_template_withholds(const char *name)
+{
+    return text_equal(name, "KUSCIA_API_TOKEN") || text_equal(name, "KUSCIA_DOMAIN_KEY_DATA");
+}
 
 /* Checking is rendering without values: every lookup misses, and the syntax is all that is left. */
 struct rendering {
     const char *text, *at;
     const json_t *values;
     json_t *parsed; /* name to its value as JSON, from the first time that a path needed it */
-    json_t *withheld;
+    json_t *names;  /* whose keys are all that it has named */
     size_t searched;
     struct buf *out;
 };
@@ -27,7 +30,7 @@ struct rendering {
 static void rendering_release(struct rendering *r)
 {
     json_release(&r->parsed);
-    json_release(&r->withheld);
+    json_release(&r->names);
 }
 
 static int fail(const struct rendering *r, const char *message, struct error *err)
@@ -64,11 +67,9 @@ static int read_variable(struct rendering *r, bool as_json, json_t **out, struct
         return fail(r, "expected a dot and a name; " SUPPORTED, err);
 
     AUTO(memory_release) char *name = take(r, strspn(r->at, NAME_CHARACTERS));
-    bool is_secret = text_index(name, secrets, ARRAY_SIZE(secrets)) >= 0;
-    json_t *value = is_secret ? NULL : json_object_get(r->values, name);
+    json_t *value = config_template_withholds(name) ? NULL : json_object_get(r->values, name);
 
-    if (is_secret && !json_has_text(r->withheld, name))
-        json_array_append_new(r->withheld, json_string(name));
+    json_object_set_new(r->names, name, json_true());
     if (value && as_json && !json_object_get(r->parsed, name)) {
         json_t *structure = go_parse_json(json_string_value(value), json_string_length(value));
 
@@ -234,7 +235,7 @@ static int render(struct rendering *r, const char *text, struct error *err)
 
     r->text = r->at = text;
     r->parsed = json_object();
-    r->withheld = json_array();
+    r->names = json_object();
     while (*r->at) {
         size_t length = plain_length(r->at);
 
@@ -264,12 +265,12 @@ int config_template_check(const char *text, struct error *err)
     return config_template_render(text, NULL, &unused, err);
 }
 
-json_t *config_template_withheld(const char *text)
+json_t *config_template_names(const char *text)
 {
     AUTO(buf_release) struct buf unused = { 0 };
     AUTO(rendering_release) struct rendering rendering = { .out = &unused };
     struct error ignored;
 
     render(&rendering, text, &ignored);
-    return MOVE(rendering.withheld);
+    return MOVE(rendering.names);
 }

@@ -17,8 +17,10 @@
 
 /* A message gives the line and the column. */
 int config_template_check(const char *text, struct error *err);
-/* A new array of the node's secrets that it names, and that Kuscia would give it. */
-json_t *config_template_withheld(const char *text);
+/* A new object whose keys are the names that it uses. */
+json_t *config_template_names(const char *text);
+/* True for the node's secrets, which Kuscia would give it. */
+bool config_template_withholds(const char *name);
 /*
  * Appends to `out`. `values` maps names to texts. A name that it lacks gives nothing, and so does
  * one that is withheld.

@@ -113,13 +113,13 @@ static void the_rest_of_gos_syntax_is_refused_with_its_place(UNUSED void **state
         assert_fails(config_template_check(cases[i][0], &err), cases[i][1]);
 }
 
-static void the_secrets_that_it_names_are_listed_once(UNUSED void **state)
+static void the_names_that_it_uses_are_listed_once(UNUSED void **state)
 {
     AUTO(json_release)
-    json_t *withheld = config_template_withheld(
-        "KUSCIA_DOMAIN_KEY_DATA {{.X}} {{ .KUSCIA_API_TOKEN }} {{{.KUSCIA_API_TOKEN.a}}}");
+    json_t *names = config_template_names(
+        "KUSCIA_DOMAIN_KEY_DATA {{.X}} {{ .KUSCIA_API_TOKEN }} {{{.X.a[.Y.b]}}}");
 
-    assert_json(withheld, "['KUSCIA_API_TOKEN']");
+    assert_json(names, "{'X': true, 'KUSCIA_API_TOKEN': true, 'Y': true}");
 }
 
 static char *repeated(const char *first, const char *text, size_t times, const char *last)
@@ -192,7 +192,7 @@ int main(void)
         cmocka_unit_test(forms_are_filled_in_and_the_rest_is_kept),
         cmocka_unit_test(values_are_printed_as_go_prints_them),
         cmocka_unit_test(the_rest_of_gos_syntax_is_refused_with_its_place),
-        cmocka_unit_test(the_secrets_that_it_names_are_listed_once),
+        cmocka_unit_test(the_names_that_it_uses_are_listed_once),
         cmocka_unit_test(output_and_searching_have_limits),
         cmocka_unit_test(what_passes_the_check_renders),
         cmocka_unit_test(any_number_reads_back_the_same),

@@ -1,0 +1,8 @@
+/* An app, as the API describes it, for people. */
+#pragma once
+
+#include "cmd/command.h"
+
+void app_print(const struct args *args, const json_t *app);
+/* To stderr. */
+void app_print_warnings(const json_t *app);
