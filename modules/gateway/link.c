@@ -45,7 +45,7 @@ struct link {
     char *peer, *fingerprint;
     struct domain_name domain; /* the peer's */
     struct address address;
-    bool needed;
+    bool needed, has_meshes;
     struct timer linger;
     link_request_fn *on_request;
     void *arg;
@@ -165,6 +165,7 @@ static void on_approached(void *arg, struct carrier *carrier, const json_t *answ
     if (!err && hex_is_valid(id, CHANNEL_ID_BYTES) &&
         json_get_bool(answer, "resumed") == channel_is_resumable(slot->channel, id, carrier)) {
         slot->we_dialed = true;
+        slot->link->has_meshes = json_get_bool(answer, "meshes");
         attach(slot, carrier, id, json_get_int(answer, "received"));
         return;
     }
@@ -187,6 +188,7 @@ static void on_redial(void *arg)
 
     json_set_text(greeting, "lane", lanes[slot->lane].name);
     json_set_text(greeting, "caller", caller_of(slot));
+    json_object_set_new(greeting, "meshes", json_true());
     if (peer_is_master(store_live(link->node->store), link->peer))
         json_set_text(greeting, "address", own_address(link->node).text);
     if (peer_is_on_masters_word(store_live(link->node->store), link->peer))
@@ -230,12 +232,14 @@ enum refusal link_admit(struct link *link, struct carrier *carrier, const json_t
         return REFUSAL_BUSY;
     stop_dialing(slot);
     slot->we_dialed = false;
+    link->has_meshes = json_get_bool(greeting, "meshes");
 
     const char *wanted = json_get_text(greeting, "resume");
     bool resumed = channel_is_resumable(slot->channel, wanted, carrier);
     json_t *answer = answer_new(REFUSAL_NONE);
     json_set_text(answer, "channel", resumed ? wanted : fresh_id.text);
     json_object_set_new(answer, "resumed", json_boolean(resumed));
+    json_object_set_new(answer, "meshes", json_true());
     json_set_int(answer, "received", resumed ? (int64_t)channel_received(slot->channel) : 0);
     carrier_send_greeting(carrier, answer);
     attach(slot, carrier, resumed ? wanted : fresh_id.text, json_get_int(greeting, "received"));
@@ -339,4 +343,9 @@ struct h2_session *link_session(const struct link *link, enum lane lane)
     const struct channel *channel = link ? link->slots[2 * (size_t)lane].channel : NULL;
 
     return channel_has_carrier(channel) ? channel_session(channel) : NULL;
+}
+
+bool link_has_meshes(const struct link *link)
+{
+    return link->has_meshes;
 }
