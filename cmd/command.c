@@ -8,18 +8,61 @@
 #include "runtime/base/text.h"
 
 static const struct command *const commands[] = {
-    &demo_command,        &start_command,       &init_command,        &status_command,
-    &peer_invite_command, &peer_join_command,   &peer_ls_command,     &peer_rm_command,
-    &node_ls_command,     &node_rm_command,     &node_admit_command,  &node_revoke_command,
-    &data_add_command,    &data_get_command,    &data_ls_command,     &data_show_command,
-    &data_rm_command,     &data_grant_command,  &data_grants_command, &data_revoke_command,
-    &app_add_command,     &app_ls_command,      &app_show_command,    &app_rm_command,
-    &config_set_command,  &config_ls_command,   &config_rm_command,   &image_load_command,
-    &image_ls_command,    &image_rm_command,    &unpack_command,      &psi_command,
-    &job_submit_command,  &job_ls_command,      &job_show_command,    &job_watch_command,
-    &job_logs_command,    &job_approve_command, &job_reject_command,  &job_stop_command,
-    &job_suspend_command, &job_restart_command, &job_cancel_command,  &job_rm_command,
-    &version_command,     &engine_command,
+    &demo_command,
+    &start_command,
+    &init_command,
+    &status_command,
+    &peer_invite_command,
+    &peer_join_command,
+    &peer_ls_command,
+    &peer_rm_command,
+    &node_ls_command,
+    &node_rm_command,
+    &node_admit_command,
+    &node_revoke_command,
+    &data_add_command,
+    &data_get_command,
+    &data_ls_command,
+    &data_show_command,
+    &data_rm_command,
+    &data_grant_command,
+    &data_grants_command,
+    &data_revoke_command,
+    &app_add_command,
+    &app_ls_command,
+    &app_show_command,
+    &app_rm_command,
+    &config_set_command,
+    &config_ls_command,
+    &config_rm_command,
+    &image_load_command,
+    &image_ls_command,
+    &image_rm_command,
+    &unpack_command,
+    &psi_command,
+    &job_submit_command,
+    &job_ls_command,
+    &job_show_command,
+    &job_watch_command,
+    &job_logs_command,
+    &job_approve_command,
+    &job_reject_command,
+    &job_stop_command,
+    &job_suspend_command,
+    &job_restart_command,
+    &job_cancel_command,
+    &job_rm_command,
+    &serving_create_command,
+    &serving_update_command,
+    &serving_ls_command,
+    &serving_show_command,
+    &serving_logs_command,
+    &serving_listen_command,
+    &serving_approve_command,
+    &serving_reject_command,
+    &serving_rm_command,
+    &version_command,
+    &engine_command,
 };
 
 /* `group` is a first word and a space, or "" for all. */
@@ -31,7 +74,7 @@ static void list_commands(FILE *to, const char *group)
     fprintf(to, "Usage: sotto %sCOMMAND [FLAGS]\n\n", group);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         if (commands[i]->summary && text_starts_with(commands[i]->name, group))
-            fprintf(to, "  %-13s %s\n", commands[i]->name, commands[i]->summary);
+            fprintf(to, "  %-15s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nEvery command takes --help and --root DIR.\n", to);
 }
 

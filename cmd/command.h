@@ -60,4 +60,7 @@ extern const struct command job_watch_command, job_logs_command;
 extern const struct command job_approve_command, job_reject_command, job_stop_command;
 extern const struct command job_suspend_command, job_restart_command, job_cancel_command;
 extern const struct command job_rm_command;
+extern const struct command serving_create_command, serving_update_command, serving_rm_command;
+extern const struct command serving_ls_command, serving_show_command, serving_logs_command;
+extern const struct command serving_approve_command, serving_reject_command, serving_listen_command;
 extern const struct command psi_command, demo_command, engine_command;

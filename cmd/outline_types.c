@@ -12,6 +12,7 @@ static const char *const integer_keys[] = { "max_parallelism",  "priority",    "
                                             "min_replicas",     "min_members", "success_threshold",
                                             "failure_threshold" };
 static const char *const boolean_keys[] = { "tolerable", "proxy_aware" };
+static const char *const config_keys[] = { "task_input_config", "serving_input_config" };
 /* The keys below these are the user's own, and say nothing of a type. */
 static const char *const free_keys[] = { "custom_fields", "config_templates" };
 
@@ -130,7 +131,7 @@ static int convert(const struct outline *outline, const struct entry *entry, con
 
     if (entry->text)
         return convert_scalar(outline, entry, key, out, err);
-    if (!is_list && text_equal(key, "task_input_config")) {
+    if (!is_list && IS_AMONG(key, config_keys)) {
         AUTO(buf_release) struct buf text = { 0 };
 
         append_config(&text, entry);

@@ -4,6 +4,7 @@
 #include "runtime/resource/app_image.h"
 #include "runtime/resource/app_warnings.h"
 #include "runtime/resource/protections.h"
+#include "runtime/serving/serving.h"
 
 static int find_app(const struct api_request *request, const struct doc **out, struct error *err)
 {
@@ -110,6 +111,13 @@ int route_app_delete(struct api_request *request, struct error *err)
 
     if (find_app(request, &app, err) < 0)
         return -1;
+
+    struct round round = node_round(request->node, NULL, NULL);
+    const char *serving = serving_that_needs(&round, app->id);
+    if (serving)
+        return error_set(err, ERROR_REFUSED,
+                         "serving %s uses app %s; update, remove or reject that first", serving,
+                         app->id);
     txn_delete(&txn, app);
     api_commit(request, &txn, NULL, "removed app %s", app->id);
     return 0;

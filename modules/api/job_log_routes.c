@@ -1,4 +1,4 @@
-/* What a job's engines have logged on this node. */
+/* What the engines of a job or a serving have logged on this node. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,18 +7,7 @@
 #include "modules/api/routes.h"
 #include "runtime/base/alloc.h"
 #include "runtime/resource/task_log.h"
-
-static int find_folder(const struct api_request *request, json_t **out_job, char **out_folder,
-                       struct error *err)
-{
-    AUTO(job_file_release) struct job_file file = { 0 };
-
-    if (job_find(request, &file, err) < 0)
-        return -1;
-    *out_job = json_incref((json_t *)file.job);
-    *out_folder = paths_job_logs(request->node->paths, job_id(file.job), job_uid(file.job));
-    return 0;
-}
+#include "runtime/serving/serving.h"
 
 static void add_log(json_t *by_task, const char *folder, const char *name)
 {
@@ -32,47 +21,41 @@ static void add_log(json_t *by_task, const char *folder, const char *name)
     json_array_append(json_object_get(by_task, json_get_text(log, "task")), log);
 }
 
-int route_job_logs(struct api_request *request, struct error *err)
+/* `by_task` has an empty array for each task, in the order that they are to be listed in. */
+static int list_logs(struct api_request *request, const char *id, const char *uid, json_t *by_task,
+                     struct error *err)
 {
-    AUTO(json_release) json_t *job = NULL;
-    AUTO(json_release) json_t *by_task = json_object();
-    AUTO(memory_release) char *folder = NULL;
+    AUTO(memory_release) char *folder = paths_job_logs(request->node->paths, id, uid);
     AUTO(memory_release) struct dirent **entries = NULL;
-
-    if (find_folder(request, &job, &folder, err) < 0)
-        return -1;
-
     int count = scandir(folder, &entries, NULL, versionsort);
+    const char *alias;
+    json_t *logs;
+
     if (count < 0 && errno != ENOENT)
         return error_errno(err, "list %s", folder);
-    JSON_FOREACH(task, job_tasks(job))
-        json_object_set_new(by_task, json_get_text(task, "alias"), json_array());
     for (int i = 0; i < count; i++) {
         add_log(by_task, folder, entries[i]->d_name);
         free(entries[i]);
     }
 
     json_t *items = json_array();
-    JSON_FOREACH(task, job_tasks(job))
-        json_array_extend(items, json_object_get(by_task, json_get_text(task, "alias")));
+    json_object_foreach(by_task, alias, logs)
+        json_array_extend(items, logs);
     api_succeed(request, json_pack("{so}", "items", items));
     return 0;
 }
 
-int route_job_log(struct api_request *request, struct error *err)
+static int send_log(struct api_request *request, const char *id, const char *uid, struct error *err)
 {
     const char *name = json_get_text_or(request->params, "log", "");
     int64_t offset = json_get_int(request->params, "offset");
     AUTO(json_release) json_t *log = task_log_parse(name);
-    AUTO(json_release) json_t *job = NULL;
-    AUTO(memory_release) char *folder = NULL;
+    AUTO(memory_release) char *folder = paths_job_logs(request->node->paths, id, uid);
     struct stat status;
 
     if (!log || offset < 0)
         return error_set(err, ERROR_INVALID,
-                         "log must be a name that job/logs gave, and offset not negative");
-    if (find_folder(request, &job, &folder, err) < 0)
-        return -1;
+                         "log must be a name from the list of logs, and offset not negative");
 
     AUTO(memory_release) char *path = xasprintf("%s/%s", folder, name);
     AUTO(fd_release) int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -83,4 +66,44 @@ int route_job_log(struct api_request *request, struct error *err)
     download_start(request, fd_move(&fd), "text/plain; charset=utf-8",
                    MAX(status.st_size - offset, 0));
     return 0;
+}
+
+int route_job_logs(struct api_request *request, struct error *err)
+{
+    AUTO(job_file_release) struct job_file file = { 0 };
+    AUTO(json_release) json_t *by_task = json_object();
+
+    if (job_find(request, &file, err) < 0)
+        return -1;
+    JSON_FOREACH(task, job_tasks(file.job))
+        json_object_set_new(by_task, json_get_text(task, "alias"), json_array());
+    return list_logs(request, job_id(file.job), job_uid(file.job), by_task, err);
+}
+
+int route_job_log(struct api_request *request, struct error *err)
+{
+    AUTO(job_file_release) struct job_file file = { 0 };
+
+    if (job_find(request, &file, err) < 0)
+        return -1;
+    return send_log(request, job_id(file.job), job_uid(file.job), err);
+}
+
+int route_serving_logs(struct api_request *request, struct error *err)
+{
+    AUTO(json_release) json_t *by_task = json_pack("{s[]}", SERVING_LOG_ALIAS);
+    const struct doc *serving;
+
+    if (serving_find(request, &serving, err) < 0)
+        return -1;
+    return list_logs(request, serving->id, job_uid(serving->body), by_task, err);
+}
+
+int route_serving_log(struct api_request *request, struct error *err)
+{
+    const struct doc *serving;
+
+    if (serving_find(request, &serving, err) < 0)
+        return -1;
+    return send_log(request, serving->id, job_uid(serving->body), err);
 }

@@ -1,9 +1,11 @@
 /* The machines that run replicas: a master's lites, a lite's domain, or else the node's own. */
 #include "modules/api/peer_removal.h"
 #include "modules/api/routes.h"
-#include "runtime/resource/job.h"
+#include "runtime/resource/demand.h"
+#include "runtime/resource/machine.h"
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
+#include "runtime/serving/serving.h"
 #include "runtime/tls/identity.h"
 
 static json_t *describe(const char *id, const json_t *machine, bool up, json_int_t since_ms)
@@ -46,17 +48,27 @@ static void add(json_t *item, const char *key, int64_t amount)
     json_set_int(item, key, json_get_int(item, key) + amount);
 }
 
+static void add_room(json_t *item, struct room room)
+{
+    if (!item)
+        return;
+    add(item, "cpu_milli_used", room.cpu_milli);
+    add(item, "memory_bytes_used", room.memory_bytes);
+    add(item, "replicas_used", room.replicas);
+}
+
 static void add_usage(const struct docs *live, json_t *items)
 {
-    DOCS_FOREACH(assignment, docs_of_kind(live, KIND_ASSIGNMENT)) {
-        json_t *item = json_object_get(items, json_get_text_or(assignment->body, "machine", ""));
+    AUTO(json_release) json_t *rooms = servings_room(live);
+    const char *machine;
+    json_t *room;
 
-        if (item && work_holds_room(work_state_of(assignment->body))) {
-            add(item, "cpu_milli_used", json_get_int(assignment->body, "cpu_milli"));
-            add(item, "memory_bytes_used", json_get_int(assignment->body, "memory_bytes"));
-            add(item, "replicas_used", 1);
-        }
-    }
+    DOCS_FOREACH(assignment, docs_of_kind(live, KIND_ASSIGNMENT))
+        if (work_holds_room(work_state_of(assignment->body)))
+            add_room(json_object_get(items, json_get_text_or(assignment->body, "machine", "")),
+                     want_of(assignment->body).size);
+    json_object_foreach(rooms, machine, room)
+        add_room(json_object_get(items, machine), room_of(room));
 }
 
 json_t *capacity_describe(const struct node *node)

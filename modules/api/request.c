@@ -105,6 +105,24 @@ void api_ask_master(const struct api_request *request, const char *path, json_t 
     peers_send(node->peers, peer_master(store_live(node->store)), message, reply);
 }
 
+static void on_master_answer(void *request, json_t *envelope, const struct error *silence)
+{
+    struct error err;
+
+    if (silence)
+        error_set(&err, ERROR_UNAVAILABLE, "the master did not answer: %s", silence->message);
+    api_relay(request, envelope, silence ? &err : NULL);
+}
+
+int api_pass_to_master(struct api_request *request, struct error *err)
+{
+    if (!peer_master(store_live(request->node->store)))
+        return error_set(err, ERROR_REFUSED, "this lite has no master yet; start it with --join");
+    api_ask_master(request, request->route->path, json_incref(request->params),
+                   call_begin(&request->call, request->node->loop, on_master_answer, request));
+    return 0;
+}
+
 static void on_reply(void *arg, json_t *result, const struct error *err)
 {
     if (err)

@@ -87,6 +87,8 @@ void api_relay(struct api_request *request, json_t *envelope, const struct error
 /* Takes `params`. The reply is the master's envelope. */
 void api_ask_master(const struct api_request *request, const char *path, json_t *params,
                     struct reply *reply);
+/* On a lite: ends the request with what its master makes of the same call. An api_step_fn. */
+int api_pass_to_master(struct api_request *request, struct error *err);
 /* For another module to answer. */
 struct reply *api_reply(struct api_request *request);
 /* For a route that has sent its own response, or lost the connection. An event_fn. */

@@ -32,6 +32,18 @@ static const struct api_route routes[] = {
     { "/sotto/v1/job/changes",   NULL,            route_job_changes,   11202 },
     { "/sotto/v1/job/logs",      gather_job,      route_job_logs,      13200 },
     { "/sotto/v1/job/log",       gather_job,      route_job_log,       13200 },
+    { "/api/v1/serving/create",  NULL,            route_serving_create, 11600 },
+    { "/api/v1/serving/query",   NULL,            route_serving_query, 11601 },
+    { "/api/v1/serving/status/batchQuery", NULL,  route_serving_batch_query, 11602 },
+    { "/api/v1/serving/update",  NULL,            route_serving_update, 11603 },
+    { "/api/v1/serving/delete",  NULL,            route_serving_delete, 11604 },
+    { "/sotto/v1/serving/show",  NULL,            route_serving_show,  11601 },
+    { "/sotto/v1/serving/list",  NULL,            route_serving_list,  11601 },
+    { "/sotto/v1/serving/approve", NULL,          route_serving_approve, 11603 },
+    { "/sotto/v1/serving/reject", NULL,           route_serving_reject, 11603 },
+    { "/sotto/v1/serving/listen", NULL,           route_serving_listen, 11603 },
+    { "/sotto/v1/serving/logs",  NULL,            route_serving_logs,  13200 },
+    { "/sotto/v1/serving/log",   NULL,            route_serving_log,   13200 },
     { "/sotto/v1/status",        NULL,            route_status,        11101 },
     { "/sotto/v1/peer/invite",   NULL,            route_peer_invite,   11300 },
     { "/sotto/v1/peer/join",     NULL,            route_peer_join,     11300 },
@@ -55,6 +67,12 @@ static const struct api_route routes[] = {
 static const struct api_route lite_routes[] = {
     { "/api/v1/job/create",      gather_job_id,   route_job_create,    11201 },
     { "/sotto/v1/node/list",     NULL,            route_node_list,     11301 },
+    { "/api/v1/serving/create",  NULL,            route_serving_create, 11600 },
+    { "/api/v1/serving/query",   NULL,            route_serving_query, 11601 },
+    { "/api/v1/serving/status/batchQuery", NULL,  route_serving_batch_query, 11602 },
+    { "/api/v1/serving/update",  NULL,            route_serving_update, 11603 },
+    { "/api/v1/serving/delete",  NULL,            route_serving_delete, 11604 },
+    { "/sotto/v1/serving/show",  NULL,            route_serving_show,  11601 },
 };
 /* clang-format on */
 

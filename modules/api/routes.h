@@ -44,5 +44,12 @@ api_step_fn route_job_list, route_job_show, route_job_changes, route_job_logs, r
 /* The job that the parameter "job_id" names, after gather_job. */
 int job_find(const struct api_request *request, struct job_file *out, struct error *err);
 
+api_step_fn route_serving_create, route_serving_update, route_serving_delete;
+api_step_fn route_serving_query, route_serving_batch_query, route_serving_list, route_serving_show;
+api_step_fn route_serving_approve, route_serving_reject, route_serving_listen;
+api_step_fn route_serving_logs, route_serving_log;
+/* The serving that the parameter "serving_id" names. */
+int serving_find(const struct api_request *request, const struct doc **out, struct error *err);
+
 /* Accepts NULL. */
 void job_feed_free(struct job_feed *feed);

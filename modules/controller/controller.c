@@ -1,12 +1,39 @@
-/* Takes each job through its states, from the store alone. */
+/* Takes each job through its states, and keeps each serving's parties told, from the store alone.
+ */
 #include "modules/controller/job_round.h"
 #include "modules/modules.h"
+#include "runtime/base/alloc.h"
+#include "runtime/serving/relay.h"
+
+struct controller {
+    struct reconciler *jobs, *servings;
+};
+
+static void destroy(void *arg)
+{
+    struct controller *controller = arg;
+
+    reconciler_free(controller->servings);
+    reconciler_free(controller->jobs);
+    free(controller);
+}
 
 static int start(struct node *node, void **out_self, UNUSED struct error *err)
 {
-    *out_self = reconciler_new(node, &controller_rules, NULL);
-    node_on_destroy(node, "controller", reconciler_free, *out_self);
+    struct controller *controller = *out_self = NEW(struct controller);
+
+    controller->jobs = reconciler_new(node, &controller_rules, NULL);
+    controller->servings = reconciler_new(node, &serving_relay_rules, NULL);
+    node_on_destroy(node, "controller", destroy, controller);
     return 0;
 }
 
-const struct module_type controller_module = { start, reconciler_check };
+static const char *check(void *self)
+{
+    const struct controller *controller = self;
+    const char *reason = reconciler_check(controller->jobs);
+
+    return reason ? reason : reconciler_check(controller->servings);
+}
+
+const struct module_type controller_module = { start, check };

@@ -5,6 +5,7 @@
 #include "runtime/resource/job_message.h"
 #include "runtime/resource/order.h"
 #include "runtime/resource/peer.h"
+#include "runtime/serving/message.h"
 
 static bool speaks_for(const struct round *round, const json_t *job, const char *domain)
 {
@@ -151,4 +152,5 @@ static void on_refusal(struct round *round, const json_t *our_message, enum caus
         report_refusal(round, &file, our_message, cause);
 }
 
-const struct mail_rules inbound_rules = { "interconn", follower_gather, decide, on_refusal };
+const struct mail_rules inbound_rules = { "interconn", follower_gather, decide, on_refusal,
+                                          .others = &serving_mail_rules };

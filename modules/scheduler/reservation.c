@@ -3,6 +3,8 @@
 #include "runtime/base/alloc.h"
 #include "runtime/resource/assignment.h"
 #include "runtime/resource/demand.h"
+#include "runtime/resource/machine.h"
+#include "runtime/serving/serving.h"
 
 #define LOG_MODULE "scheduler"
 
@@ -107,6 +109,17 @@ static void serve(struct round *round, struct gang *gang)
     }
 }
 
+static void leave_room_for_servings(struct plan *plan)
+{
+    AUTO(json_release) json_t *rooms = servings_room(plan->round->live);
+
+    MAP_FOREACH(entry, &plan->berths) {
+        struct room claimed = room_of(json_object_get(rooms, entry->key));
+
+        room_take(&((struct berth *)entry->value)->free, &claimed);
+    }
+}
+
 static void decide(UNUSED void *arg, struct round *round)
 {
     const struct map *assignments = docs_of_kind(round->live, KIND_ASSIGNMENT);
@@ -126,6 +139,7 @@ static void decide(UNUSED void *arg, struct round *round)
         if (berth)
             room_take(&berth->free, &held.size);
     }
+    leave_room_for_servings(&plan);
     MAP_FOREACH(entry, &plan.gangs)
         serve(round, entry->value);
 }
@@ -134,9 +148,11 @@ static void decide(UNUSED void *arg, struct round *round)
 static void on_change(struct reconciler *reconciler, UNUSED const struct docs *live,
                       const struct doc *doc)
 {
+    static const char *const kinds[] = { KIND_MACHINE, KIND_ROUTE, KIND_SERVING, KIND_DEPLOYMENT };
+
     if (text_equal(doc->kind, KIND_ASSIGNMENT)
             ? !work_holds_room(work_state_of(doc->body))
-            : text_equal(doc->kind, KIND_MACHINE) || text_equal(doc->kind, KIND_ROUTE))
+            : text_index(doc->kind, kinds, ARRAY_SIZE(kinds)) >= 0)
         reconciler_wake(reconciler, "capacity");
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/resource/follower.h"
 #include "runtime/resource/job_message.h"
 #include "runtime/resource/peer.h"
+#include "runtime/serving/message.h"
 
 static int read_replica(const struct round *round, const json_t *from, const json_t *job,
                         json_t *replicas, struct error *err)
@@ -75,5 +76,6 @@ static enum cause decide(struct round *round, const json_t *message, struct erro
     return cause;
 }
 
-const struct mail_rules brief_rules = { "uplink", follower_gather, decide, follower_refused,
-                                        MESSAGE_BRIEF };
+const struct mail_rules brief_rules = { "uplink",      follower_gather,
+                                        decide,        follower_refused,
+                                        MESSAGE_BRIEF, .others = &serving_mail_rules };

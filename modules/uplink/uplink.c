@@ -5,9 +5,10 @@
 #include "runtime/base/alloc.h"
 #include "runtime/mail/inbox.h"
 #include "runtime/mail/outbox.h"
+#include "runtime/serving/relay.h"
 
 struct uplink {
-    struct reconciler *reconciler;
+    struct reconciler *reconciler, *servings;
     struct outbox *outbox;
     struct inbox *inbox;
 };
@@ -18,6 +19,7 @@ static void destroy(void *arg)
 
     inbox_free(uplink->inbox);
     outbox_free(uplink->outbox);
+    reconciler_free(uplink->servings);
     reconciler_free(uplink->reconciler);
     free(uplink);
 }
@@ -27,6 +29,7 @@ static int start(struct node *node, void **out_self, UNUSED struct error *err)
     struct uplink *uplink = NEW(struct uplink);
 
     *uplink = (struct uplink){ reconciler_new(node, &uplink_rules, NULL),
+                               reconciler_new(node, &serving_relay_rules, NULL),
                                outbox_new(node, &brief_rules), inbox_new(node, &brief_rules) };
     node_on_destroy(node, "uplink", destroy, uplink);
     *out_self = uplink;
@@ -38,7 +41,9 @@ static const char *check(void *self)
     const struct uplink *uplink = self;
     const char *reason = outbox_check(uplink->outbox);
 
-    return reason ? reason : reconciler_check(uplink->reconciler);
+    if (!reason)
+        reason = reconciler_check(uplink->reconciler);
+    return reason ? reason : reconciler_check(uplink->servings);
 }
 
 const struct module_type uplink_module = { start, check };

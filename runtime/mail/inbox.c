@@ -72,9 +72,15 @@ static void on_found(void *arg, json_t *records, const struct error *err)
     }
     docs_put_all(&found, records);
 
-    enum cause refusal = message_names_job(arrival->message)
-                             ? arrival->rules->decide(&round, arrival->message, &why)
-                             : refuse(&why, CAUSE_INVALID_JOB, "it names no job");
+    const struct mail_rules *rules = mail_rules_for(arrival->rules, arrival->message);
+    const char *subject = rules->subject ? rules->subject : "job";
+    enum cause refusal = message_names(arrival->message, subject)
+                             ? rules->decide(&round, arrival->message, &why)
+                             : refuse(&why, CAUSE_INVALID_JOB, "it names no %s", subject);
+    if (refusal == MAIL_LATER) {
+        arrival_free(arrival);
+        return;
+    }
     if (refusal != CAUSE_NONE) {
         const char *job = json_get_text(arrival->message, "job");
 
@@ -98,7 +104,7 @@ static void consider(struct arrival *arrival)
     struct query query = { 0 };
 
     arrival->tries++;
-    if (message_names_job(arrival->message))
+    if (message_names(arrival->message, "job"))
         arrival->rules->gather(&round, arrival->message, &query);
     /* What `gather` found in memory might be archived if the loop ran first. */
     if (!query.steps)

@@ -118,8 +118,10 @@ static void settle(struct delivery *delivery, enum cause refusal)
     AUTO(round_release) struct round round = node_round(node, peer_of(&entry), NULL);
 
     if (refusal != CAUSE_NONE) {
+        const json_t *message = json_object_get(entry.body, "message");
+
         txn_delete(&round.txn, &entry);
-        outbox->rules->on_refusal(&round, json_object_get(entry.body, "message"), refusal);
+        mail_rules_for(outbox->rules, message)->on_refusal(&round, message, refusal);
         store_commit(node->store, &round.txn,
                      call_begin(&delivery->call, node->loop, on_refusal_stored, delivery));
         return;

@@ -41,6 +41,12 @@ static const struct {
     [CAUSE_PROBE_FAILED] = { "probe_failed", "its engine failed a startup or liveness probe" },
     [CAUSE_IMAGE_MISSING] = { "image_missing", "it does not have the app's image" },
     [CAUSE_APP_UNSUPPORTED] = { "app_unsupported", "its sandbox cannot give what the app needs" },
+    [CAUSE_NO_SERVINGS] = { "no_servings", "it runs a release of Sotto that has no servings" },
+    [CAUSE_DUPLICATE_SERVING] = { "duplicate_serving",
+                                  "it already has another serving with this id" },
+    [CAUSE_INVALID_SERVING] = { "invalid_serving", "it does not accept the serving as written" },
+    [CAUSE_TOO_MANY_SERVINGS] = { "too_many_servings",
+                                  "it has too many servings from this initiator" },
 };
 
 const char *cause_name(enum cause cause)

@@ -63,6 +63,21 @@ int field_optional_text(const json_t *from, json_t *to, const char *key, struct 
     return 0;
 }
 
+int field_config(const json_t *from, json_t *to, const char *key, struct error *err)
+{
+    AUTO(buf_release) struct buf text = { 0 };
+    json_t *config = json_object_get(from, key);
+
+    if (json_is_object(config))
+        json_append(&text, config);
+    else if (json_is_string(config))
+        buf_append_text(&text, json_string_value(config));
+    else if (!field_is_unset(config))
+        return error_set(err, ERROR_INVALID, "%s must be text or an object", key);
+    json_set_text(to, key, buf_text(&text));
+    return 0;
+}
+
 int field_name(const json_t *from, json_t *to, const char *key, struct error *err)
 {
     if (field_optional_text(from, to, key, err) < 0)

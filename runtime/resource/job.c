@@ -230,7 +230,7 @@ json_t *job_part(const struct docs *docs, const char *kind, const json_t *job, c
     return docs_body(docs, kind, part_id(job_id(job), name).text);
 }
 
-static void pin_key(const struct docs *live, json_t *job, const char *peer)
+void job_pin_key(const struct docs *live, json_t *job, const char *peer)
 {
     const char *fingerprint;
     struct error unknown;
@@ -247,9 +247,9 @@ static void pin_key(const struct docs *live, json_t *job, const char *peer)
 
 void job_pin_keys(const struct docs *live, json_t *job)
 {
-    pin_key(live, job, job_source(job));
+    job_pin_key(live, job, job_source(job));
     JSON_FOREACH(party, json_object_get(job, "parties"))
-        pin_key(live, job, json_string_value(party));
+        job_pin_key(live, job, json_string_value(party));
 }
 
 const char *job_pinned_key(const json_t *job, const char *peer)

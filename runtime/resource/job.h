@@ -73,6 +73,7 @@ json_t *job_part(const struct docs *docs, const char *kind, const json_t *job, c
  * to whoever introduced them. A later holder of a name has no part in it.
  */
 void job_pin_keys(const struct docs *live, json_t *job);
+void job_pin_key(const struct docs *live, json_t *job, const char *peer);
 const char *job_pinned_key(const json_t *job, const char *peer);
 bool job_party_is_paired(const struct docs *live, const json_t *job, const char *peer);
 

@@ -8,8 +8,6 @@
 #include "runtime/resource/peer.h"
 
 #define LATEST_TIME_MS INT64_C(253402300799999) /* the end of the year 9999 */
-/* Far above real use, and far enough below overflow to count on from. */
-#define COUNTER_MAX (INT64_C(1) << 52)
 
 static const char *const task_fields[] = { "phase", "round", "turn", "dropped", "failure", NULL };
 
@@ -18,9 +16,9 @@ static bool is_counter(const json_t *object, const char *key)
     return json_get_int(object, key) >= 0 && json_get_int(object, key) <= COUNTER_MAX;
 }
 
-bool message_names_job(const json_t *message)
+bool message_names(const json_t *message, const char *subject)
 {
-    return name_is_valid(json_get_text(message, "job")) &&
+    return name_is_valid(json_get_text(message, subject)) &&
            hex_is_valid(job_uid(message), JOB_UID_BYTES) && is_counter(message, "sequence");
 }
 
@@ -252,9 +250,10 @@ bool report_advance(json_t *report, const json_t *before)
     return true;
 }
 
-void txn_post(struct txn *txn, const struct docs *live, const char *peer, json_t *message)
+void txn_post_about(struct txn *txn, const struct docs *live, const char *peer, const char *topic,
+                    json_t *message)
 {
-    struct part_id job = part_id(json_get_text(message, "job"), job_uid(message));
+    struct part_id job = part_id(topic, job_uid(message));
     struct part_id way = part_id(peer, json_get_text_or(message, "speaker", ""));
     const char *fingerprint;
     struct error gone;
@@ -263,6 +262,11 @@ void txn_post(struct txn *txn, const struct docs *live, const char *peer, json_t
         json_decref(message);
     else
         txn_overwrite(
-            txn, KIND_OUTBOX, part_id(job.text, way.text).text, json_get_text(message, "job"),
+            txn, KIND_OUTBOX, part_id(job.text, way.text).text, topic,
             json_pack("{ss ss so}", "peer", peer, "fingerprint", fingerprint, "message", message));
+}
+
+void txn_post(struct txn *txn, const struct docs *live, const char *peer, json_t *message)
+{
+    txn_post_about(txn, live, peer, json_get_text(message, "job"), message);
 }

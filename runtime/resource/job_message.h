@@ -15,11 +15,14 @@
 #define MESSAGE_BRIEF "brief"
 #define MESSAGE_STATUS "status"
 
+/* Far above real use, and far enough below overflow to count on from. */
+#define COUNTER_MAX (INT64_C(1) << 52)
+
 /* Yields the cause with which a message is refused, and notes why for our own log. */
 #define refuse(why, cause, ...) (error_write(why, ERROR_REFUSED, __VA_ARGS__), (cause))
 
-/* Whether a message names a job as every one of them must. */
-bool message_names_job(const json_t *message);
+/* Whether a message names its subject, a "job" or a "serving", as every one of them must. */
+bool message_names(const json_t *message, const char *subject);
 /* Whether a report or a status is later than the one that we have, which may be NULL. */
 bool message_is_news(const json_t *message, const json_t *before);
 
@@ -46,3 +49,6 @@ bool report_advance(json_t *report, const json_t *before);
  * that job. Takes it. Nothing is left for a peer that is gone.
  */
 void txn_post(struct txn *txn, const struct docs *live, const char *peer, json_t *message);
+/* The same for what is no job. No job's id is like `topic`. */
+void txn_post_about(struct txn *txn, const struct docs *live, const char *peer, const char *topic,
+                    json_t *message);

@@ -141,22 +141,6 @@ static int parse_party(const json_t *item, json_t **out, struct error *err)
     return 0;
 }
 
-/* The API has it as a string; an object is taken to mean its JSON text. */
-static int parse_input_config(const json_t *item, json_t *task, struct error *err)
-{
-    AUTO(buf_release) struct buf text = { 0 };
-    json_t *config = json_object_get(item, "task_input_config");
-
-    if (json_is_object(config))
-        json_append(&text, config);
-    else if (json_is_string(config))
-        buf_append_text(&text, json_string_value(config));
-    else if (!field_is_unset(config))
-        return error_set(err, ERROR_INVALID, "task_input_config must be text or an object");
-    json_set_text(task, "task_input_config", buf_text(&text));
-    return 0;
-}
-
 static int parse_schedule(const json_t *from, json_t *to, struct error *err)
 {
     const char *keys[TASK_TIMEOUT_COUNT + 2] = { [TASK_TIMEOUT_COUNT] = "min_members" };
@@ -204,7 +188,7 @@ static int parse_task(const json_t *item, json_t **out, struct error *err)
         field_int(item, task, "priority", INT32_MIN, INT32_MAX, 0, err) < 0 ||
         field_bool(item, task, "tolerable", err) < 0 ||
         parse_object(item, task, "schedule_config", parse_schedule, err) < 0 ||
-        parse_input_config(item, task, err) < 0 || check_members(task, err) < 0)
+        field_config(item, task, "task_input_config", err) < 0 || check_members(task, err) < 0)
         return -1;
     *out = MOVE(task);
     return 0;

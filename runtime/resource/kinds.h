@@ -29,6 +29,10 @@
 #define KIND_TOMBSTONE "tombstone"
 #define KIND_LITTER "litter"
 
+#define KIND_SERVING "serving"
+#define KIND_DEPLOYMENT "deployment"
+#define KIND_GRAVES "graves"
+
 struct part_id {
     char text[5 * (NAME_MAX_LENGTH + 1)];
 };

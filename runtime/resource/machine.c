@@ -19,6 +19,26 @@ static int parse_amount(const json_t *from, json_t *to, const char *key, int64_t
     return field_int(from, to, key, 0, max, 0, err);
 }
 
+int room_parse(const json_t *untrusted, json_t *to, struct error *err)
+{
+    if (parse_amount(untrusted, to, "cpu_milli", QUANTITY_MAX_MILLI, err) < 0 ||
+        parse_amount(untrusted, to, "memory_bytes", QUANTITY_MAX_BYTES, err) < 0)
+        return -1;
+    return parse_amount(untrusted, to, "replicas", MACHINE_MAX_REPLICAS, err);
+}
+
+struct room room_of(const json_t *amounts)
+{
+    return (struct room){ json_get_int(amounts, "cpu_milli"), json_get_int(amounts, "memory_bytes"),
+                          json_get_int(amounts, "replicas") };
+}
+
+json_t *room_to_json(const struct room *room)
+{
+    return json_pack("{sI sI sI}", "cpu_milli", (json_int_t)room->cpu_milli, "memory_bytes",
+                     (json_int_t)room->memory_bytes, "replicas", (json_int_t)room->replicas);
+}
+
 int machine_parse(const json_t *untrusted, json_t **out, struct error *err)
 {
     AUTO(json_release) json_t *machine = json_object();
@@ -28,9 +48,7 @@ int machine_parse(const json_t *untrusted, json_t **out, struct error *err)
         return error_set(err, ERROR_INVALID, "host must be text of at most %d bytes",
                          MACHINE_HOST_MAX_BYTES);
     json_set_text(machine, "host", host);
-    if (parse_amount(untrusted, machine, "cpu_milli", QUANTITY_MAX_MILLI, err) < 0 ||
-        parse_amount(untrusted, machine, "memory_bytes", QUANTITY_MAX_BYTES, err) < 0 ||
-        parse_amount(untrusted, machine, "replicas", MACHINE_MAX_REPLICAS, err) < 0)
+    if (room_parse(untrusted, machine, err) < 0)
         return -1;
     *out = MOVE(machine);
     return 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/base/json.h"
+#include "runtime/resource/placement.h"
 
 #define MACHINE_HOST_MAX_BYTES 255
 #define MACHINE_MAX_REPLICAS 100000
@@ -9,3 +10,8 @@
 json_t *machine_new(const char *host, int64_t cpu_milli, int64_t memory_bytes, int64_t replicas);
 /* Checks what another node says of itself. Members that a later release adds are dropped. */
 int machine_parse(const json_t *untrusted, json_t **out, struct error *err);
+
+/* The three amounts, of a machine or of a share in one. */
+struct room room_of(const json_t *amounts);
+json_t *room_to_json(const struct room *room);
+int room_parse(const json_t *untrusted, json_t *to, struct error *err);

@@ -27,14 +27,16 @@ static int hardest_first(const void *left, const void *right)
     return compare_rooms(&b->size, &a->size);
 }
 
-/* What asks for none of a thing fits even where that thing is overdrawn. */
-static bool fits(const struct want *want, const struct berth *berth)
+bool room_fits(const struct room *size, const struct room *free)
 {
-    const struct room *size = &want->size, *free = &berth->free;
-
-    return (berth->is_home || !want->needs_home) && size->replicas <= free->replicas &&
+    return size->replicas <= free->replicas &&
            (!size->cpu_milli || size->cpu_milli <= free->cpu_milli) &&
            (!size->memory_bytes || size->memory_bytes <= free->memory_bytes);
+}
+
+static bool fits(const struct want *want, const struct berth *berth)
+{
+    return (berth->is_home || !want->needs_home) && room_fits(&want->size, &berth->free);
 }
 
 void room_take(struct room *from, const struct room *size)

@@ -31,3 +31,5 @@ bool place_gang(struct berth *berths, size_t berth_count, struct want *wants, si
 
 void room_add(struct room *to, const struct room *size);
 void room_take(struct room *from, const struct room *size);
+/* What asks for none of a thing fits even where that thing is overdrawn. */
+bool room_fits(const struct room *size, const struct room *free);

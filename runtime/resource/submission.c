@@ -2,8 +2,8 @@
 
 #include "runtime/resource/peer.h"
 
-static int check_initiator(const struct round *round, const char *initiator, const char *submitter,
-                           struct error *err)
+int submission_check_initiator(const struct round *round, const char *initiator,
+                               const char *submitter, struct error *err)
 {
     if (round->config->mode != MODE_MASTER && !text_equal(initiator, round->domain))
         return error_set(err, ERROR_INVALID, "initiator must be this node's domain, %s",
@@ -16,7 +16,7 @@ static int check_initiator(const struct round *round, const char *initiator, con
     return 0;
 }
 
-static int check_party(const struct round *round, const char *domain, struct error *err)
+int submission_check_party(const struct round *round, const char *domain, struct error *err)
 {
     bool is_own = text_equal(domain, round->domain);
     const char *fingerprint;
@@ -57,11 +57,11 @@ int submission_make(const struct round *round, const json_t *request, const char
     AUTO(json_release) json_t *job = job_new(spec, uid, master, round->now_ms);
     if (round->config->mode == MODE_LITE && !master)
         return error_set(err, ERROR_REFUSED, "this lite has no master yet; start it with --join");
-    if (check_initiator(round, job_initiator(job), submitter, err) < 0)
+    if (submission_check_initiator(round, job_initiator(job), submitter, err) < 0)
         return -1;
     JSON_FOREACH(task, job_tasks(job))
         JSON_FOREACH(party, json_object_get(task, "parties"))
-            if (check_party(round, json_get_text(party, "domain_id"), err) < 0)
+            if (submission_check_party(round, json_get_text(party, "domain_id"), err) < 0)
                 return error_prefix(err, "tasks[%zu]: parties[%zu]: domain_id", task_index,
                                     party_index);
     if (docs_get(round->found, KIND_JOB, job_id(job)))

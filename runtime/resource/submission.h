@@ -12,5 +12,10 @@
 int submission_make(const struct round *round, const json_t *request, const char *uid,
                     const char *submitter, json_t **out, struct error *err);
 
+/* Two of its checks, which hold for a serving too. */
+int submission_check_initiator(const struct round *round, const char *initiator,
+                               const char *submitter, struct error *err);
+int submission_check_party(const struct round *round, const char *domain, struct error *err);
+
 /* The other control planes that have a party in the job: from each one's name to its parties. */
 json_t *job_contacts(const struct docs *live, const json_t *job);

@@ -261,7 +261,7 @@ enum cause rig_receive(struct rig_node *node, const char *peer, const json_t *me
                                          : mail_of(node);
 
     node->wrote = false;
-    if (!message_names_job(message))
+    if (!message_names(message, "job"))
         return CAUSE_INVALID_JOB;
     round.found = &found;
     rules->gather(&round, message, &query);
