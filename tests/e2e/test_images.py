@@ -1,0 +1,156 @@
+"""`sotto image`, and jobs that run from images."""
+
+import gzip
+import os
+import shutil
+import signal
+import subprocess
+import types
+
+import pytest
+from harness import children_of, command_line, is_alive, wait_for
+from images import Builder, folders, install_busybox, manifest_digest
+
+pytestmark = pytest.mark.parametrize("controllers_mode", ["subprocess"])
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """engine:2 is engine:1 and a layer that deletes and replaces files."""
+    builder = Builder(tmp_path_factory.mktemp("buildah"))
+    with builder.layer("scratch", "engine:1") as root:
+        install_busybox(root)
+        (root / "app/old").mkdir(parents=True)
+        (root / "app/old/file").write_text("old\n")
+        (root / "app/gone").write_text("gone\n")
+        (root / "app/version").write_text("1\n")
+    settings = ['--entrypoint=["sh","-c"]', '--cmd=["echo $GREETING $PWD; cat version; ls"]']
+    settings += ["--env=GREETING=hello", "--workingdir=/app"]
+    with builder.layer("engine:1", "engine:2", *settings) as root:
+        shutil.rmtree(root / "app/old")
+        (root / "app/gone").unlink()
+        (root / "app/version").write_text("two\n")
+        (root / "app/version").chmod(0o4755)
+    return types.SimpleNamespace(
+        first=builder.save("engine:1", "docker-archive"),
+        docker=builder.save("engine:2", "docker-archive"),
+        oci=builder.save("engine:2", "oci-archive"),
+        zstd=builder.save("engine:2", "oci-archive", "--compression-format=zstd"),
+        first_digest=builder.digest("engine:1"),
+        digest=builder.digest("engine:2"),
+    )
+
+
+def listed(node):
+    return {image["name"]: image["digest"] for image in node.json("image", "ls")}
+
+
+def await_folders(node, count):
+    wait_for(lambda: len(folders(node)) == count, f"{count} folders of images")
+    return folders(node)
+
+
+def begin_load(node, archive):
+    """Returns a load that has had half of its archive, and the unpacker's process id."""
+
+    def unpackers():
+        return {pid for pid in children_of(node.process.pid) if "unpack" in command_line(pid)}
+
+    others = unpackers()
+    load = node.begin("image", "load", "-", stdin=subprocess.PIPE)
+    load.stdin.write(archive.read_bytes()[: archive.stat().st_size // 2])
+    load.stdin.flush()
+    return load, wait_for(lambda: unpackers() - others, "the unpacker").pop()
+
+
+def test_every_format_gives_the_same_files(alice, built):
+    assert "No images yet" in alice.run("image", "ls").err
+    for archive in built.docker, built.oci, built.zstd:
+        for words, stdin in ([archive], b""), (["-"], gzip.compress(archive.read_bytes(), 1)):
+            loaded = alice.run("image", "load", *words, stdin=stdin)
+            assert f"Loaded image engine:2, {built.digest}." in loaded.out
+            (root,) = await_folders(alice, 1)
+            assert os.listdir(root / "app") == ["version"]
+            assert (root / "app/version").read_text() == "two\n"
+            assert (root / "app/version").stat().st_mode & 0o7777 == 0o755
+    image = next(each for each in alice.json("image", "ls") if each["name"] == "engine:2")
+    assert image["manifests"] == [manifest_digest(built.zstd)]
+    assert (image["entrypoint"], image["working_dir"]) == (["sh", "-c"], "/app")
+    assert built.digest in alice.run("image", "ls").out
+
+
+def test_files_stay_for_as_long_as_a_name_does(alice, built):
+    alice.run("image", "load", built.oci, "--name", "r.example/a")
+    alice.run("image", "load", built.docker, "--name", "b:1")
+    alice.run("image", "load", built.first, "--name", "r.example/a")
+    alice.stop(signal.SIGKILL)
+    alice.start()
+    assert listed(alice) == {"r.example/a:latest": built.first_digest, "b:1": built.digest}
+    await_folders(alice, 2)
+
+    assert "though b:1 is" in alice.run("image", "rm", "b", status=1).err
+    assert alice.run("image", "rm", "b:1").out == "Removed image b:1.\n"
+    (root,) = await_folders(alice, 1)
+    assert (root / "app/version").read_text() == "1\n"
+    alice.run("image", "rm", "r.example/a")
+    await_folders(alice, 0)
+
+
+def test_a_bad_archive_is_refused_and_leaves_nothing(new_node, built):
+    alice = new_node(config="image: {maxSizeMB: 1}").start()
+    for archive, reason in [
+        (b"not an archive\n" * 2000000, "not a tar archive"),
+        (b"", "not an archive of images"),
+        (gzip.compress(built.docker.read_bytes()[:5000])[:-100], "cut short"),
+        (built.docker.read_bytes(), "more than 1Mi; the setting image.maxSizeMB"),
+    ]:
+        assert reason in alice.run("image", "load", "-", stdin=archive, status=1).err
+    assert "image name" in alice.run("image", "load", built.oci, "--name", "A", status=2).err
+    assert listed(alice) == {}
+    await_folders(alice, 0)
+
+
+def test_a_damaged_archive_does_not_replace_an_image(alice, built):
+    alice.run("image", "load", built.first, "--name", "engine")
+    before = await_folders(alice, 1)
+    for archive in built.docker, built.oci:
+        damaged = bytearray(archive.read_bytes())
+        damaged[len(damaged) // 2] ^= 1
+        refusal = alice.run("image", "load", "-", "--name", "engine", stdin=damaged, status=1)
+        assert "is damaged: its digest is sha256:" in refusal.err
+    assert listed(alice) == {"engine:latest": built.first_digest}
+    assert await_folders(alice, 1) == before
+
+
+@pytest.mark.parametrize("victim", ["command", "unpacker", "node", "stopped node"])
+def test_a_load_that_is_cut_off_leaves_nothing(alice, built, victim):
+    load, unpacker = begin_load(alice, built.docker)
+    await_folders(alice, 1)
+    if victim == "command":
+        load.kill()
+    elif victim == "unpacker":
+        os.kill(unpacker, signal.SIGKILL)
+        assert "the unpacker was killed by SIGKILL" in alice.finish(load, status=1).err
+    else:
+        alice.stop(signal.SIGKILL if victim == "node" else signal.SIGTERM)
+        alice.start()
+    wait_for(lambda: not is_alive(unpacker), "the unpacker to end")
+    await_folders(alice, 0)
+    assert listed(alice) == {}
+
+
+def test_loads_run_side_by_side_up_to_a_limit(alice, built):
+    loads = [begin_load(alice, built.oci)[0] for _ in range(4)]
+    assert "4 archives are being loaded" in alice.run("image", "load", built.oci, status=1).err
+    for load in loads:
+        load.stdin.write(built.oci.read_bytes()[built.oci.stat().st_size // 2 :])
+    for load in loads:
+        alice.finish(load)
+    assert listed(alice) == {"engine:2": built.digest}
+    (root,) = await_folders(alice, 1)
+    assert (root / "app/version").read_text() == "two\n"
+
+
+def test_a_master_takes_no_image(new_node, built):
+    master = new_node("hub", mode="master").start()
+    assert "load images on its lites" in master.run("image", "load", built.oci, status=1).err
