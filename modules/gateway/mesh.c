@@ -140,9 +140,8 @@ static struct member_service *find_service(const struct member *member, const ch
 {
     const json_t *parties = json_object_get(member->description, "parties");
 
-    if ((seeker->local_only && member->machine) ||
-        (seeker->fingerprint &&
-         !text_equal(json_get_text(parties, seeker->domain), seeker->fingerprint)))
+    if (seeker->fingerprint &&
+        !text_equal(json_get_text(parties, seeker->domain), seeker->fingerprint))
         return NULL;
     for (size_t i = 0; i < member->service_count; i++)
         if (text_equal(member->services[i].name, name))
@@ -163,12 +162,13 @@ int mesh_choose(struct mesh *mesh, const char *service, const struct seeker *see
 {
     struct member_service *best = NULL;
     struct member *member;
-    bool exists = false;
+    bool exists = false,
+         is_partner = !text_equal(seeker->domain, mesh->meshes->node->config->domain);
 
     TAILQ_FOREACH(member, &mesh->members, link) {
         struct member_service *found = find_service(member, service, seeker);
 
-        if (found && seeker->fingerprint && found->scope != PORT_CLUSTER)
+        if (found && is_partner && found->scope != PORT_CLUSTER)
             return error_set(err, ERROR_REFUSED, "%s is not a Cluster port", service);
         exists |= found != NULL;
         if (found && member->is_ready && (!best || is_better(found, best, now_ms)))
@@ -201,4 +201,6 @@ void meshes_release(struct meshes *meshes)
     switches_release(&meshes->switches);
     map_release(&meshes->by_digest);
     tally_release(&meshes->needs);
+    tally_release(&meshes->held);
+    tally_release(&meshes->streams);
 }

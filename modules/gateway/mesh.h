@@ -7,6 +7,8 @@
 #include "runtime/module/node.h"
 
 #define MESH_DIGEST_BYTES 16
+/* How long answers may still be on their way from a member that has left, or a closed outlet. */
+#define MESH_LINGER_MS 120000
 
 struct meshes {
     struct mesh_service service; /* first, so that one pointer is both */
@@ -18,6 +20,10 @@ struct meshes {
     struct map by_digest;
     struct tally needs; /* of the links that must be dialed, by peer */
     struct switches switches;
+    LIST_HEAD(, errand) errands;
+    struct tally held, streams; /* errands that wait, and that are on links */
+    LIST_HEAD(, resident) residents;
+    LIST_HEAD(, outlet) outlets;
 };
 
 /* It lasts while anything holds it: a member, an outlet, or a request that waits for either. */
@@ -35,6 +41,7 @@ struct member_service {
     int port;
     enum port_scope scope;
     bool is_grpc;
+    struct pool *h1, *h2;     /* of a local member */
     int64_t shunned_until_ms; /* after a connection to it failed */
 };
 
@@ -45,7 +52,8 @@ struct member {
     uint32_t address;
     struct member_service *services;
     size_t service_count;
-    char *machine; /* the peer that it runs on; NULL if it is local */
+    char *machine;         /* the peer that it runs on; NULL if it is local */
+    struct tether *tether; /* on a worker, until it leaves */
     bool is_ready, is_draining, has_left;
     size_t load; /* requests that it has been given, and that have not ended */
     struct reply *drained;
@@ -82,8 +90,7 @@ void member_release(struct member *member);
 /* Who asks for a service. */
 struct seeker {
     const char *domain;
-    const char *fingerprint; /* of a partner; NULL for our own domain */
-    bool local_only;
+    const char *fingerprint; /* NULL if our own domain vouches for it */
 };
 
 /*

@@ -70,6 +70,7 @@ struct config {
     json_t *sandbox_read_only, *sandbox_writable; /* arrays of absolute paths */
     int64_t sandbox_max_processes;
     int64_t task_log_max_mb;
+    int64_t service_wait_s;
     enum runtime runtime;
 
     char *file;         /* no setting: the config file that was read; NULL if none was */

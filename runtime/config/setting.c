@@ -159,6 +159,11 @@ const struct setting settings[SETTING_COUNT] = {
         HELP_AND_DEFAULT("the size of a replica's log, in MiB", "64"),
         .kind = KIND_NUMBER, FIELD(task_log_max_mb), .min = 1, .max = 1000000,
     },
+    [SETTING_SERVICE_WAIT] = {
+        .key = "serviceWaitSeconds",
+        HELP_AND_DEFAULT("how long a request waits for an engine to listen", "30"),
+        .kind = KIND_NUMBER, FIELD(service_wait_s), .min = 1, .max = 3600,
+    },
     [SETTING_SANDBOX_LEVEL] = {
         .key = "sandbox.level", .flag = "sandbox-level", .value_name = "LEVEL",
         .help = "namespaces, landlock or none (default: the strongest that works)",

@@ -1,0 +1,64 @@
+#include "modules/gateway/destination.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define SUFFIX ".svc"
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-._"
+#define HTTP_PORT 80
+
+struct host {
+    char stem[HOST_MAX_LENGTH + 2]; /* in lower case, without ".svc" */
+    int64_t port;
+};
+
+static bool split(const char *text, struct host *out)
+{
+    size_t length = strcspn(text, ":");
+    struct error ignored;
+
+    out->port = HTTP_PORT;
+    if (length >= sizeof out->stem ||
+        (text[length] && text_parse_int(text + length + 1, 0, 65535, &out->port, &ignored) < 0))
+        return false;
+    if (length && text[length - 1] == '.')
+        length--;
+    for (size_t i = 0; i < length; i++)
+        out->stem[i] = (char)tolower((unsigned char)text[i]);
+    out->stem[length] = '\0';
+    if (length <= strlen(SUFFIX) || strspn(out->stem, HOST_CHARACTERS) != length ||
+        *out->stem == '.' || !text_equal(out->stem + length - strlen(SUFFIX), SUFFIX))
+        return false;
+    out->stem[length - strlen(SUFFIX)] = '\0';
+    return true;
+}
+
+/* Our own services may be named with any port: through a proxy, a Domain endpoint has its own. */
+int destination_parse(const char *text, const char *own, const json_t *parties,
+                      struct destination *out, struct error *err)
+{
+    struct host host;
+    char *first = split(text, &host) ? strchr(host.stem, '.') : NULL, *dot = first;
+
+    if (!first)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "\"%.100s\" cannot be reached: a host must be SERVICE.DOMAIN.svc", text);
+    while (dot && !text_equal(dot + 1, own) && !json_object_get(parties, dot + 1))
+        dot = strchr(dot + 1, '.');
+    if (!dot)
+        return error_set(err, ERROR_REFUSED, "%s is not a party here", first + 1);
+    if (host.port != HTTP_PORT && !text_equal(dot + 1, own))
+        return error_set(err, ERROR_REFUSED,
+                         "only Cluster ports of %s can be reached, and only on port 80", dot + 1);
+    *dot = '\0';
+    text_copy(out->service, sizeof out->service, host.stem);
+    text_copy(out->domain.text, sizeof out->domain.text, dot + 1);
+    return 0;
+}
+
+bool destination_is_reporter(const char *text)
+{
+    struct host host;
+
+    return split(text, &host) && text_equal(host.stem, "reporter.master");
+}
