@@ -91,11 +91,16 @@ class Channel:
 
     def message(self, to, message):
         """The node's answer; its status if that is not 200; None if it reset the stream."""
+        body = message if isinstance(message, bytes) else json.dumps(message).encode()
+        status, answer = self.request("POST", f"interconn.{to}.svc", "/sotto/message", body)
+        return json.loads(answer) if status == 200 else status
+
+    def request(self, method, authority, path, body=b"", fields=None):
+        """The status and the body. The status is None if the node reset the stream."""
         stream = self.h2.get_next_available_stream_id()
-        head = {":method": "POST", ":scheme": "http", ":authority": f"interconn.{to}.svc"}
-        self.h2.send_headers(stream, [*head.items(), (":path", "/sotto/message")])
-        unsent = message if isinstance(message, bytes) else json.dumps(message).encode()
-        answer, status = b"", None
+        head = {":method": method, ":scheme": "http", ":authority": authority, ":path": path}
+        self.h2.send_headers(stream, list((head | (fields or {})).items()), end_stream=not body)
+        unsent, answer, status = body, b"", None
         while True:
             while unsent and (room := min(self.h2.local_flow_control_window(stream), 16384)):
                 self.h2.send_data(stream, unsent[:room], end_stream=len(unsent) <= room)
@@ -104,13 +109,13 @@ class Channel:
                 if getattr(event, "stream_id", None) != stream:
                     continue
                 if isinstance(event, h2.events.StreamReset):
-                    return None
+                    return None, answer
                 if isinstance(event, h2.events.ResponseReceived):
                     status = int(dict(event.headers)[":status"])
                 if isinstance(event, h2.events.DataReceived):
                     answer += event.data
                 if isinstance(event, h2.events.StreamEnded):
-                    return json.loads(answer) if status == 200 else status
+                    return status, answer
 
 
 class WirePeer:
