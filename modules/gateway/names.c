@@ -1,7 +1,6 @@
 #include "modules/gateway/names.h"
 
 #include <netinet/in.h>
-#include <string.h>
 
 #include "modules/gateway/destination.h"
 #include "modules/gateway/dns.h"
@@ -19,37 +18,34 @@ struct names {
 };
 
 /* A serving's Domain port is dialed directly, so its name must lead to a replica that is ready. */
-static uint32_t address_of(struct mesh *mesh, const char *own, const struct destination *to)
+static bool find_replica(struct mesh *mesh, const struct destination *to, uint32_t *out_address)
 {
     struct member_service *service;
     struct error ignored;
 
-    if (text_equal(to->domain.text, own) &&
-        mesh_choose(mesh, to->service, &(struct seeker){ .domain = own }, clock_monotonic_ms(),
-                    &service, &ignored) == 0 &&
-        service->scope == PORT_DOMAIN)
-        return service->member->address;
-    return INADDR_LOOPBACK;
+    if (mesh_choose(mesh, to->service, &(struct seeker){ .domain = to->domain.text },
+                    clock_monotonic_ms(), &service, &ignored) < 0)
+        return false;
+    *out_address = service->member->address;
+    return true;
 }
 
+/* Which services a party has is for its own gateway to say. */
 static bool look_up(void *arg, const char *name, uint32_t *out_address)
 {
     const struct names *names = arg;
     struct mesh *mesh = names->member->mesh;
-    const char *own = mesh->meshes->node->config->domain;
     const json_t *parties = json_object_get(names->member->description, "parties");
+    const json_t *listed = json_object_get(names->table, name);
     struct destination to;
     struct error ignored;
+    bool is_service =
+        destination_parse(name, mesh->meshes->node->config->domain, parties, &to, &ignored) == 0;
 
-    if (json_object_get(names->table, name))
-        *out_address = (uint32_t)json_get_int(names->table, name);
-    else if (text_equal(name, "localhost") || destination_is_reporter(name))
-        *out_address = INADDR_LOOPBACK;
-    else if (destination_parse(name, own, parties, &to, &ignored) == 0)
-        *out_address = address_of(mesh, own, &to);
-    else
-        return false;
-    return true;
+    if (json_is_null(listed))
+        return is_service && find_replica(mesh, &to, out_address);
+    *out_address = listed ? (uint32_t)json_integer_value(listed) : INADDR_LOOPBACK;
+    return listed || is_service || destination_is_reporter(name) || text_equal(name, "localhost");
 }
 
 static void on_query(void *arg)

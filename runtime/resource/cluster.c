@@ -129,12 +129,15 @@ bool cluster_has_siblings(const struct cluster *cluster)
     return count > 1;
 }
 
+/* An index of -1 stands for whichever replica is ready. */
 static void add_names(json_t *names, const struct cluster *cluster, const json_t *party,
                       const json_t *ports, int64_t index)
 {
-    uint32_t address = address_of(cluster, party, index);
+    AUTO(json_release)
+    json_t *address = index < 0 ? json_null() : json_integer(address_of(cluster, party, index));
 
-    json_set_int(names, host_name_of(cluster, party, index).text, address);
+    if (index >= 0)
+        json_object_set(names, host_name_of(cluster, party, index).text, address);
     JSON_FOREACH(port, ports) {
         if (app_port_scope(port) != PORT_DOMAIN)
             continue;
@@ -142,7 +145,7 @@ static void add_names(json_t *names, const struct cluster *cluster, const json_t
         struct host_label service =
             cluster_service(cluster, party, index, json_get_text(port, "name"));
         AUTO(memory_release) char *name = xasprintf("%s.%s.svc", service.text, domain_of(party));
-        json_set_int(names, name, address);
+        json_object_set(names, name, address);
     }
 }
 
@@ -158,8 +161,9 @@ json_t *cluster_names(const struct cluster *cluster)
         if (!cluster->is_serving)
             for (int64_t index = 0; index < replicas_of(cluster, party); index++)
                 add_names(names, cluster, party, ports, index);
-        else if (party_index == position_of(cluster, cluster->own))
-            add_names(names, cluster, party, ports, cluster->index);
+        else
+            add_names(names, cluster, party, ports,
+                      party_index == position_of(cluster, cluster->own) ? cluster->index : -1);
     }
     return names;
 }

@@ -33,7 +33,7 @@ struct member_spec {
     const struct member_port *ports;
     size_t port_count;
     uint32_t address;    /* on the private network, in host order */
-    const json_t *names; /* host name to such an address, for each replica at this party */
+    const json_t *names; /* host name to such an address, or to null for any ready member's */
     int gateway_fd, names_fd, packets_fd; /* as struct pod_network has them */
     const char *proxy_url;                /* if set, a caller must give the credentials in it */
     bool is_ready;
