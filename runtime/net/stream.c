@@ -296,6 +296,11 @@ size_t stream_unsent(const struct stream *stream)
     return stream->output.length;
 }
 
+bool stream_is_broken(const struct stream *stream)
+{
+    return stream->output_broken;
+}
+
 void stream_finish(struct stream *stream)
 {
     stream->finishing = true;

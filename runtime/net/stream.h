@@ -35,6 +35,8 @@ void stream_pause(struct stream *stream, bool paused);
 struct buf *stream_output(struct stream *stream);
 void stream_write(struct stream *stream, const void *bytes, size_t length);
 size_t stream_unsent(const struct stream *stream);
+/* Whether a write has failed. on_close follows only once the input has been read out. */
+bool stream_is_broken(const struct stream *stream);
 /* Sends what the kernel takes right now, for last words before stream_free. */
 void stream_flush(struct stream *stream);
 /* Ends our direction once everything has been sent. */
