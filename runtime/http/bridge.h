@@ -11,10 +11,10 @@
 /*
  * Comes from the loop, once the bridge has been freed, and may free anything.
  *
- * If `unserved` is set, no backend has acted on the request and `err` says why: the callee takes the
- * caller's leg back, whole, to wait, try elsewhere or answer. Otherwise the request is over. `err`
- * is then NULL if the whole answer was passed on; if not, the caller has left, or has been answered
- * 502, or has seen the answer cut short.
+ * If `unserved` is set, no backend has acted on the request and `err` says why: the callee takes
+ * the caller's leg back, whole, to wait, try elsewhere or answer. Otherwise the request is over.
+ * `err` is then NULL if the whole answer was passed on; if not, the caller has left, or has been
+ * answered 502, or has seen the answer cut short.
  */
 typedef void bridge_done_fn(void *arg, struct leg *unserved, const struct error *err);
 

@@ -1,13 +1,14 @@
 #include "runtime/http/h2.h"
 
 #include <nghttp2/nghttp2.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/text.h"
+#include "runtime/http/h2_fields.h"
 
-#define HEADER_LIST_MAX_BYTES (16 * 1024)
+/* HTTP/2 counts 32 bytes more for each field. */
+#define HEADER_LIST_MAX_BYTES (HTTP_FIELDS_MAX_BYTES + 32 * HTTP_MAX_FIELDS)
 /* Frames that the other side has provoked, such as resets, and does not let us send. */
 #define QUEUED_FRAMES_MAX (16 * H2_MAX_STREAMS)
 
@@ -17,16 +18,22 @@ struct h2_stream {
     int32_t id;
     const struct h2_stream_events *events;
     void *arg;
-    struct h2_head *head; /* while it is arriving */
+    struct http_head *head; /* while it is arriving */
+    int refusal;            /* the status that the arriving request has earned, or 0 */
     struct buf output;
-    bool finishing, finished, ended;
+    struct http_fields our_trailers, their_trailers;
+    bool began, finishing, finished; /* our side: the head has gone; the end is due; it has gone */
+    bool ended, declined;            /* the other side */
+    bool is_left;                    /* by its user, so that it frees itself */
 };
 
 struct h2_session {
     nghttp2_session *nghttp2;
     struct h2_session_spec spec;
     TAILQ_HEAD(, h2_stream) streams;
-    bool dying;
+    size_t stream_count;
+    struct http_head *request; /* during on_request, unless it has been taken */
+    bool greeted, closing, dying;
 };
 
 static const struct h2_stream_events no_events;
@@ -48,7 +55,8 @@ static struct h2_stream *stream_new(struct h2_session *session)
     struct h2_stream *stream = NEW(struct h2_stream);
 
     *stream = (struct h2_stream){ .session = session, .events = &no_events };
-    stream->head = NEW(struct h2_head);
+    stream->head = NEW(struct http_head);
+    session->stream_count++;
     TAILQ_INSERT_TAIL(&session->streams, stream, link);
     return stream;
 }
@@ -57,6 +65,7 @@ static void stream_detach(struct h2_session *session, struct h2_stream *stream)
 {
     nghttp2_session_set_stream_user_data(session->nghttp2, stream->id, NULL);
     TAILQ_REMOVE(&session->streams, stream, link);
+    session->stream_count--;
     stream->session = NULL;
 }
 
@@ -64,7 +73,7 @@ static void stream_close(struct h2_session *session, struct h2_stream *stream,
                          const struct error *err)
 {
     stream_detach(session, stream);
-    if (stream->head && session->spec.on_request) /* nobody has been given it */
+    if (stream->is_left || (stream->head && session->spec.on_request)) /* nobody has it */
         h2_stream_free(stream);
     else if (stream->events->on_close)
         stream->events->on_close(stream->arg, err);
@@ -81,55 +90,75 @@ static int on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame
     return 0;
 }
 
-static int take_field(char *to, size_t size, const uint8_t *value, size_t length)
-{
-    if (length >= size)
-        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    text_copy(to, size, (const char *)value);
-    return 0;
-}
-
-/* nghttp2 ends names and values with a NUL, and has checked their characters. */
-static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *raw_name,
-                     UNUSED size_t name_length, const uint8_t *value, size_t length,
+/* nghttp2 ends names and values with a NUL, and has checked their characters and their order. */
+static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_length, const uint8_t *value, size_t value_length,
                      UNUSED uint8_t flags, UNUSED void *session)
 {
     struct h2_stream *stream = find(nghttp2, frame->hd.stream_id);
-    struct h2_head *head = stream ? stream->head : NULL;
-    const char *name = (const char *)raw_name;
+    struct http_field field = { (const char *)name, (const char *)value, name_length,
+                                value_length };
+    struct error err;
 
-    if (!head)
+    if (!stream || stream->refusal)
         return 0;
-    if (text_equal(name, ":method"))
-        return take_field(head->method, sizeof head->method, value, length);
-    if (text_equal(name, ":authority"))
-        return take_field(head->authority, sizeof head->authority, value, length);
-    if (text_equal(name, ":path"))
-        return take_field(head->path, sizeof head->path, value, length);
-    if (text_equal(name, ":status"))
-        head->status = (int)strtol((const char *)value, NULL, 10);
+    if ((stream->head ? h2_fields_take(stream->head, &field, &err)
+                      : http_trailers_take(&stream->their_trailers, &field, &err)) == 0)
+        return 0;
+    if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    stream->refusal = err.code == ERROR_LIMIT ? 431 : 400;
     return 0;
+}
+
+static void deliver_request(struct h2_session *session, struct h2_stream *stream)
+{
+    struct http_head *head = session->request = MOVE(stream->head);
+
+    if (!head->path)
+        head->path = xstrdup("");
+    if (!stream->refusal && !text_equal(head->method, "CONNECT") && !http_request_is_valid(head))
+        stream->refusal = 400;
+    if (stream->refusal) {
+        h2_respond_head(stream, &(struct http_head){ .status = stream->refusal, .is_last = true });
+        h2_stream_leave(stream);
+    } else {
+        session->spec.on_request(session->spec.arg, stream, head);
+    }
+    http_head_free(MOVE(session->request));
+}
+
+static void deliver_response(struct h2_stream *stream)
+{
+    struct http_head *head = MOVE(stream->head);
+
+    if (head->status < 200)
+        stream->head = NEW(struct http_head);
+    if (stream->events->on_head)
+        stream->events->on_head(stream->arg, head);
+    else if (stream->events->on_response && head->status >= 200)
+        stream->events->on_response(stream->arg, head->status);
+    http_head_free(head);
 }
 
 static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *arg)
 {
     struct h2_session *session = arg;
     struct h2_stream *stream = find(nghttp2, frame->hd.stream_id);
+    bool is_last = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
 
+    session->greeted |= frame->hd.type == NGHTTP2_SETTINGS;
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
-    if (stream->head && session->spec.on_request) {
-        AUTO(memory_release) struct h2_head *head = MOVE(stream->head);
-
-        session->spec.on_request(session->spec.arg, stream, head);
-    } else if (stream->head && stream->head->status >= 200) {
-        AUTO(memory_release) struct h2_head *head = MOVE(stream->head);
-
-        if (stream->events->on_response)
-            stream->events->on_response(stream->arg, head->status);
+    if (stream->head) {
+        stream->head->is_last = is_last;
+        if (session->spec.on_request)
+            deliver_request(session, stream);
+        else
+            deliver_response(stream);
     }
     stream = find(nghttp2, frame->hd.stream_id);
-    if (stream && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM)) {
+    if (stream && is_last) {
         stream->ended = true;
         if (stream->events->on_end)
             stream->events->on_end(stream->arg);
@@ -157,8 +186,13 @@ static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, 
 
     if (!stream)
         return 0;
+    if (h2_is_complete(stream)) {
+        stream_close(session, stream, NULL);
+        return 0;
+    }
+    stream->declined = code == NGHTTP2_REFUSED_STREAM && stream->head;
     error_set(&err, ERROR_UNAVAILABLE, "the stream was reset (%s)", nghttp2_http2_strerror(code));
-    stream_close(session, stream, stream->ended && stream->finished ? NULL : &err);
+    stream_close(session, stream, &err);
     return 0;
 }
 
@@ -174,17 +208,47 @@ static ssize_t on_read(nghttp2_session *nghttp2, int32_t id, uint8_t *to, size_t
     memcpy(to, buf_data(&stream->output), length);
     buf_consume(&stream->output, length);
     buf_trim(&stream->output);
-    stream->finished = stream->finishing && stream->output.length == 0;
-    if (stream->finished)
-        *flags |= NGHTTP2_DATA_FLAG_EOF;
-    return length || stream->finished ? (ssize_t)length : NGHTTP2_ERR_DEFERRED;
+    if (!stream->finishing || stream->output.length)
+        return length ? (ssize_t)length : NGHTTP2_ERR_DEFERRED;
+    *flags |= NGHTTP2_DATA_FLAG_EOF;
+    if (stream->our_trailers.count) {
+        AUTO(h2_fields_release) struct h2_fields list;
+
+        h2_fields_of_trailers(&list, &stream->our_trailers);
+        *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+        if (nghttp2_submit_trailer(nghttp2, id, list.items, list.count) != 0)
+            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+    return (ssize_t)length;
+}
+
+static void reset_and_free(struct h2_stream *stream, uint32_t code)
+{
+    if (stream->session) {
+        /* One that both sides have ended is about to close by itself. */
+        if (!h2_is_complete(stream))
+            nghttp2_submit_rst_stream(stream->session->nghttp2, 0, stream->id, code);
+        want_output(stream->session);
+        stream_detach(stream->session, stream);
+    }
+    buf_release(&stream->output);
+    http_fields_release(&stream->our_trailers);
+    http_fields_release(&stream->their_trailers);
+    http_head_free(stream->head);
+    free(stream);
 }
 
 static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, UNUSED void *session)
 {
     struct h2_stream *stream = find(nghttp2, frame->hd.stream_id);
 
-    if (frame->hd.type == NGHTTP2_DATA && stream && stream->events->on_sent)
+    if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
+        return 0;
+    stream->began = true;
+    stream->finished = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+    if (stream->finished && stream->is_left)
+        reset_and_free(stream, NGHTTP2_NO_ERROR);
+    else if (frame->hd.type == NGHTTP2_DATA && stream->events->on_sent)
         stream->events->on_sent(stream->arg);
     return 0;
 }
@@ -204,6 +268,8 @@ static int session_open(struct h2_session *session)
         nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
         nghttp2_option_set_no_auto_window_update(options, 1);
         nghttp2_option_set_no_closed_streams(options, 1);
+        /* Else one engine that cancels many calls would end a session that others share. */
+        nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
         result =
             (session->spec.on_request ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(
                 &session->nghttp2, callbacks, session, options);
@@ -282,24 +348,56 @@ int h2_session_produce(struct h2_session *session, struct buf *out, size_t until
     return 0;
 }
 
-static nghttp2_nv field(const char *name, const char *value)
+void h2_session_close(struct h2_session *session)
 {
-    return (nghttp2_nv){ (uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value), 0 };
+    if (session->closing)
+        return;
+    session->closing = true;
+    nghttp2_submit_goaway(session->nghttp2, 0,
+                          nghttp2_session_get_last_proc_stream_id(session->nghttp2),
+                          NGHTTP2_NO_ERROR, NULL, 0);
+    want_output(session);
 }
 
-int h2_request(struct h2_session *session, const char *method, const char *authority,
-               const char *path, struct h2_stream **out, struct error *err)
+size_t h2_session_stream_count(const struct h2_session *session)
 {
-    nghttp2_nv fields[] = { field(":method", method), field(":authority", authority),
-                            field(":scheme", "http"), field(":path", path ? path : "") };
-    nghttp2_data_provider body = { .read_callback = on_read };
+    return session->stream_count;
+}
 
+bool h2_session_is_greeted(const struct h2_session *session)
+{
+    return session->greeted;
+}
+
+bool h2_session_has_room(const struct h2_session *session)
+{
+    uint32_t theirs = nghttp2_session_get_remote_settings(session->nghttp2,
+                                                          NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+
+    return !session->closing && nghttp2_session_check_request_allowed(session->nghttp2) &&
+           session->stream_count <
+               (session->greeted ? MIN(theirs, H2_MAX_STREAMS) : H2_MAX_STREAMS);
+}
+
+static const nghttp2_data_provider *body_after(const struct http_head *head)
+{
+    static const nghttp2_data_provider body = { .read_callback = on_read };
+
+    return head->is_last ? NULL : &body;
+}
+
+int h2_request_head(struct h2_session *session, const struct http_head *request,
+                    struct h2_stream **out, struct error *err)
+{
     if (session->dying)
         return error_set(err, ERROR_UNAVAILABLE, "HTTP/2: the session is ending");
 
+    AUTO(h2_fields_release) struct h2_fields list;
     struct h2_stream *stream = stream_new(session);
-    stream->id =
-        nghttp2_submit_request(session->nghttp2, NULL, fields, path ? 4 : 2, &body, stream);
+
+    h2_fields_of_head(&list, request);
+    stream->id = nghttp2_submit_request(session->nghttp2, NULL, list.items, list.count,
+                                        body_after(request), stream);
     if (stream->id < 0) {
         error_set(err, ERROR_UNAVAILABLE, "HTTP/2: %s", nghttp2_strerror(stream->id));
         stream_detach(session, stream);
@@ -311,25 +409,48 @@ int h2_request(struct h2_session *session, const char *method, const char *autho
     return 0;
 }
 
+int h2_request(struct h2_session *session, const char *method, const char *authority,
+               const char *path, struct h2_stream **out, struct error *err)
+{
+    struct http_head request = { .path = (char *)(path ? path : "") };
+
+    text_copy(request.method, sizeof request.method, method);
+    text_copy(request.authority, sizeof request.authority, authority);
+    return h2_request_head(session, &request, out, err);
+}
+
+struct http_head *h2_take_request(struct h2_stream *stream)
+{
+    return MOVE(stream->session->request);
+}
+
 void h2_listen(struct h2_stream *stream, const struct h2_stream_events *events, void *arg)
 {
     stream->events = events;
     stream->arg = arg;
 }
 
-void h2_respond(struct h2_stream *stream, int status)
+void h2_respond_head(struct h2_stream *stream, const struct http_head *head)
 {
-    nghttp2_data_provider body = { .read_callback = on_read };
-    char text[12];
-
     if (!stream->session)
         return;
-    snprintf(text, sizeof text, "%d", status);
 
-    nghttp2_nv fields[] = { field(":status", text) };
-    if (nghttp2_submit_response(stream->session->nghttp2, stream->id, fields, 1, &body) != 0)
-        nghttp2_submit_rst_stream(stream->session->nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
+    AUTO(h2_fields_release) struct h2_fields list;
+    nghttp2_session *nghttp2 = stream->session->nghttp2;
+
+    h2_fields_of_head(&list, head);
+    stream->finishing |= head->is_last;
+    if ((head->status < 200
+             ? nghttp2_submit_headers(nghttp2, 0, stream->id, NULL, list.items, list.count, NULL)
+             : nghttp2_submit_response(nghttp2, stream->id, list.items, list.count,
+                                       body_after(head))) != 0)
+        nghttp2_submit_rst_stream(nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
     want_output(stream->session);
+}
+
+void h2_respond(struct h2_stream *stream, int status)
+{
+    h2_respond_head(stream, &(struct http_head){ .status = status });
 }
 
 /* Resuming fails, harmlessly, when the stream was not waiting for data. */
@@ -352,6 +473,15 @@ size_t h2_unsent(const struct h2_stream *stream)
     return stream->output.length;
 }
 
+void h2_finish_with(struct h2_stream *stream, const struct http_fields *trailers)
+{
+    if (trailers) {
+        buf_append(&stream->our_trailers.text, buf_data(&trailers->text), trailers->text.length);
+        stream->our_trailers.count += trailers->count;
+    }
+    h2_finish(stream);
+}
+
 void h2_finish(struct h2_stream *stream)
 {
     stream->finishing = true;
@@ -365,16 +495,33 @@ void h2_consume(struct h2_stream *stream, size_t length)
     want_output(stream->session);
 }
 
+struct http_fields *h2_trailers(struct h2_stream *stream)
+{
+    return &stream->their_trailers;
+}
+
+bool h2_is_complete(const struct h2_stream *stream)
+{
+    return stream->ended && stream->finished;
+}
+
+bool h2_was_declined(const struct h2_stream *stream)
+{
+    return stream->declined || !stream->began;
+}
+
 void h2_stream_free(struct h2_stream *stream)
 {
-    if (!stream)
-        return;
-    if (stream->session) {
-        nghttp2_submit_rst_stream(stream->session->nghttp2, 0, stream->id, NGHTTP2_CANCEL);
-        want_output(stream->session);
-        stream_detach(stream->session, stream);
+    if (stream)
+        reset_and_free(stream, NGHTTP2_CANCEL);
+}
+
+void h2_stream_leave(struct h2_stream *stream)
+{
+    if (stream->session && stream->finishing && !stream->finished) {
+        stream->events = &no_events;
+        stream->is_left = true;
+    } else {
+        reset_and_free(stream, stream->finished ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
     }
-    buf_release(&stream->output);
-    free(stream->head);
-    free(stream);
 }

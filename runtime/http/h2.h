@@ -4,16 +4,11 @@
  */
 #pragma once
 
-#include "runtime/base/buf.h"
+#include "runtime/http/head.h"
 #include "runtime/loop/loop.h"
 
 #define H2_MAX_STREAMS 256
-#define H2_HEAD_FIELD_MAX_BYTES 320
-
-struct h2_head {
-    char method[16], authority[H2_HEAD_FIELD_MAX_BYTES], path[H2_HEAD_FIELD_MAX_BYTES];
-    int status; /* of a response */
-};
+#define h2_head http_head
 
 struct h2_session;
 struct h2_stream;
@@ -28,11 +23,16 @@ struct h2_stream_events {
     event_fn *on_sent;
     /* Nothing more will happen. `err` is NULL if both sides had ended. The stream is still ours. */
     void (*on_close)(void *arg, const struct error *err);
+    /* In place of on_response: each head of the response, those below 200 too. */
+    void (*on_head)(void *arg, const struct http_head *head);
 };
 
 struct h2_session_spec {
-    /* Set for a server. It takes the stream, and listens to it or frees it. */
-    void (*on_request)(void *arg, struct h2_stream *stream, const struct h2_head *head);
+    /*
+     * Set for a server. It takes the stream, and listens to it or frees it. A request that is too
+     * large or not valid is answered without it.
+     */
+    void (*on_request)(void *arg, struct h2_stream *stream, const struct http_head *head);
     /* h2_session_produce has something to do. It must be called later, not from in here. */
     event_fn *on_output;
     void *arg;
@@ -50,15 +50,38 @@ int h2_session_receive(struct h2_session *session, const uint8_t *bytes, size_t 
 int h2_session_produce(struct h2_session *session, struct buf *out, size_t until_bytes,
                        struct error *err);
 
-/* A NULL `path` is for CONNECT. */
+/* Takes no more requests from the other side, and ends once its streams have. */
+void h2_session_close(struct h2_session *session);
+size_t h2_session_stream_count(const struct h2_session *session);
+/* Whether the other side has shown that it speaks HTTP/2. */
+bool h2_session_is_greeted(const struct h2_session *session);
+/* Whether a client's next request would go out at once. */
+bool h2_session_has_room(const struct h2_session *session);
+
+int h2_request_head(struct h2_session *session, const struct http_head *request,
+                    struct h2_stream **out, struct error *err);
+/* With no fields. A NULL `path` is for CONNECT. */
 int h2_request(struct h2_session *session, const char *method, const char *authority,
                const char *path, struct h2_stream **out, struct error *err);
+/* From inside on_request: the head that it was given becomes the caller's, for http_head_free. */
+struct http_head *h2_take_request(struct h2_stream *stream);
 void h2_listen(struct h2_stream *stream, const struct h2_stream_events *events, void *arg);
+void h2_respond_head(struct h2_stream *stream, const struct http_head *head);
 void h2_respond(struct h2_stream *stream, int status);
 /* The user bounds what is waiting, by h2_unsent. */
 void h2_write(struct h2_stream *stream, const void *bytes, size_t length);
 size_t h2_unsent(const struct h2_stream *stream);
+/* `trailers` may be NULL. */
+void h2_finish_with(struct h2_stream *stream, const struct http_fields *trailers);
 void h2_finish(struct h2_stream *stream);
 void h2_consume(struct h2_stream *stream, size_t length);
+/* The other side's, from on_end. The user may move them out. */
+struct http_fields *h2_trailers(struct h2_stream *stream);
+/* Whether both sides have sent all that they will. */
+bool h2_is_complete(const struct h2_stream *stream);
+/* After on_close: whether the other side is known not to have acted on our request. */
+bool h2_was_declined(const struct h2_stream *stream);
 /* Resets the stream if it is still open. Accepts NULL. */
 void h2_stream_free(struct h2_stream *stream);
+/* As h2_stream_free, but a response that was finished is first sent in full. */
+void h2_stream_leave(struct h2_stream *stream);

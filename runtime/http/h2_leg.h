@@ -9,3 +9,6 @@ struct leg *leg_serve_stream(struct loop *loop, struct h2_stream *stream);
 /* A backend's leg. It is aborted, with ERROR_LIMIT, if the session has all the streams it may. */
 struct leg *leg_open_stream(struct loop *loop, struct h2_session *session,
                             const struct http_head *request);
+/* As leg_open_stream, for a leg that exists. */
+void leg_attach_stream(struct leg *leg, struct h2_session *session,
+                       const struct http_head *request);

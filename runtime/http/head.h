@@ -4,11 +4,13 @@
 #include <stdbool.h>
 
 #include "runtime/base/buf.h"
+#include "runtime/base/error.h"
 
 /* Of one head, or of one message's trailers. */
 #define HTTP_FIELDS_MAX_BYTES (32 * 1024)
 #define HTTP_MAX_FIELDS 256
 #define HTTP_AUTHORITY_MAX_BYTES 320
+#define HTTP_PATH_MAX_BYTES (16 * 1024)
 
 /* In order, repeats included, with names in lower case. A zeroed struct is empty. */
 struct http_fields {
@@ -46,7 +48,8 @@ struct http_head {
     uint64_t length; /* its Content-Length, if it has one */
     bool has_length;
     bool is_last; /* neither a body nor trailers follow */
-    bool wants_trailers, expects_continue;
+    bool wants_trailers;
+    bool expects_continue; /* never sent on: a leg asks for the body once it has a reader */
     /*
      * What the members above do not hold. Those that concern one connection, such as
      * Proxy-Authorization, can be read here and are never sent on.
@@ -55,6 +58,16 @@ struct http_head {
 };
 
 void http_head_release(struct http_head *head);
+/* For one that came from malloc. Accepts NULL. */
+void http_head_free(struct http_head *head);
+
+/*
+ * For parsers: these take a field as it arrived, with its name in lower case. They fail with
+ * ERROR_LIMIT or ERROR_INVALID. Trailers that could be mistaken for framing are dropped.
+ */
+int http_head_take(struct http_head *head, const struct http_field *field, struct error *err);
+int http_trailers_take(struct http_fields *trailers, const struct http_field *field,
+                       struct error *err);
 
 /* Whether a field concerns one connection, or how the message is framed on it. */
 bool http_field_is_hop_by_hop(const struct http_field *field);
@@ -64,6 +77,8 @@ bool http_list_has(const char *list, const char *token);
 bool http_request_is_valid(const struct http_head *request);
 /* Whether sending it twice does no more than sending it once. */
 bool http_request_is_idempotent(const struct http_head *request);
+/* Its authority, or one that every server accepts in place of none. */
+const char *http_request_host(const struct http_head *request);
 bool http_head_is_grpc(const struct http_head *head);
 /* As in "Not Found". Empty for a status that has no name. */
 const char *http_status_text(int status);

@@ -17,7 +17,7 @@
 
 struct leg;
 
-/* All are optional. */
+/* All are optional. What they are given lasts until they return, or free the leg. */
 struct leg_events {
     /* A backend's leg that was not yet open now is. */
     event_fn *on_open;
@@ -38,10 +38,12 @@ void leg_listen(struct leg *leg, const struct leg_events *events, void *arg);
 /* Holds back the sender. One read, or what its window allows, may still arrive. */
 void leg_pause(struct leg *leg, bool paused);
 /*
- * What was written is still delivered if it was ended; if not, the other side sees that it was cut
- * short. Accepts NULL.
+ * An answer that was ended is still delivered. Of anything else that is under way, the other side
+ * sees that it was cut short. Accepts NULL.
  */
 void leg_free(struct leg *leg);
+
+struct loop *leg_loop(const struct leg *leg);
 
 /* Writing is ignored once the leg has been aborted. The writer bounds it by leg_unsent. */
 void leg_write(struct leg *leg, const void *bytes, size_t length);
@@ -65,6 +67,8 @@ bool leg_rewind(struct leg *leg);
  * caller gets the grpc-status that matches, with `text` as its message.
  */
 void leg_answer(struct leg *leg, int status, const char *text);
+/* The grpc-status and grpc-message of such an answer. */
+void grpc_fields_add_status(struct http_fields *fields, int status, const char *text);
 
 /* `err` is ERROR_LIMIT for a body that is too long. The leg is still to be answered, or freed. */
 typedef void leg_body_fn(void *arg, const struct buf *body, const struct error *err);

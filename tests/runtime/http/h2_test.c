@@ -1,6 +1,7 @@
 #include "runtime/http/h2.h"
 
 #include "runtime/base/alloc.h"
+#include "runtime/base/text.h"
 #include "tests/support/test.h"
 #include "tests/support/wire.h"
 
@@ -19,7 +20,8 @@ enum event {
 
 struct end {
     struct h2_stream *stream;
-    struct h2_head head;
+    struct http_head head;
+    char path[32];
     size_t received;
     int seen[EVENT_COUNT];
     bool failed, stalls;
@@ -81,13 +83,15 @@ static void on_close(void *arg, const struct error *err)
 
 static const struct h2_stream_events events = { on_response, on_data, on_end, on_sent, on_close };
 
-static void on_request(void *arg, struct h2_stream *stream, const struct h2_head *head)
+static void on_request(void *arg, struct h2_stream *stream, const struct http_head *head)
 {
     struct fixture *f = arg;
     struct end *end = &f->serving[f->served++];
 
     end->stream = stream;
     end->head = *head;
+    end->head.path = end->path;
+    text_copy(end->path, sizeof end->path, head->path);
     h2_listen(stream, &events, end);
 }
 
@@ -246,7 +250,7 @@ static void requests_past_the_limit_wait_their_turn_unless_freed(void **state)
 
 static void an_oversized_head_resets_only_its_own_stream(void **state)
 {
-    static const int lengths[] = { H2_HEAD_FIELD_MAX_BYTES, 100000 };
+    static const int lengths[] = { HTTP_PATH_MAX_BYTES + 1, 100000 };
     struct fixture *f = *state;
 
     for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
@@ -256,6 +260,7 @@ static void an_oversized_head_resets_only_its_own_stream(void **state)
         ask(f, "/next");
         settle(f);
         assert_true(asking->failed);
+        assert_int_equal(asking->head.status, i ? 0 : 431);
         assert_int_equal(f->served, i + 1);
         assert_string_equal(f->serving[i].head.path, "/next");
     }
@@ -289,7 +294,7 @@ static void bytes_that_are_not_http2_end_the_session(void **state)
     assert_contains(err.message, "HTTP/2");
 }
 
-static void refuse(UNUSED void *arg, struct h2_stream *stream, UNUSED const struct h2_head *head)
+static void refuse(UNUSED void *arg, struct h2_stream *stream, UNUSED const struct http_head *head)
 {
     h2_stream_free(stream);
 }

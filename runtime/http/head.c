@@ -1,0 +1,291 @@
+#include "runtime/http/head.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "runtime/base/text.h"
+
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define TOKEN_CHARACTERS LETTERS_AND_DIGITS "!#$%&'*+-.^_`|~"
+#define AUTHORITY_CHARACTERS LETTERS_AND_DIGITS "-._~:[]%"
+
+bool http_fields_next(const struct http_fields *fields, struct http_field *field)
+{
+    const char *start = (const char *)buf_data(&fields->text);
+    const char *at = field->name ? field->value + field->value_length + 1 : start;
+
+    if (at == start + fields->text.length)
+        return false;
+    field->name = at;
+    field->name_length = strlen(at);
+    field->value = at + field->name_length + 1;
+    field->value_length = strlen(field->value);
+    return true;
+}
+
+const char *http_fields_get(const struct http_fields *fields, const char *name)
+{
+    if (fields)
+        HTTP_FOREACH(field, fields)
+            if (strcasecmp(field.name, name) == 0)
+                return field.value;
+    return NULL;
+}
+
+static bool is_control(char c)
+{
+    return ((unsigned char)c < ' ' && c != '\t') || c == '\x7f';
+}
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t' || is_control(c);
+}
+
+static void append(struct http_fields *fields, const struct http_field *field)
+{
+    size_t size = field->name_length + field->value_length + 2;
+    char *to = (char *)buf_reserve(&fields->text, size);
+
+    for (size_t i = 0; i < field->name_length; i++)
+        *to++ = (char)tolower((unsigned char)field->name[i]);
+    *to++ = '\0';
+    for (size_t i = 0; i < field->value_length; i++)
+        *to++ = (char)(is_control(field->value[i]) ? ' ' : field->value[i]);
+    *to = '\0';
+    buf_commit(&fields->text, size);
+    fields->count++;
+}
+
+void http_fields_add(struct http_fields *fields, const char *name, const char *value)
+{
+    size_t length = strlen(value);
+
+    /* HTTP/2 forbids blanks at either end. */
+    for (; length && is_blank(*value); length--)
+        value++;
+    while (length && is_blank(value[length - 1]))
+        length--;
+    append(fields, &(struct http_field){ name, value, strlen(name), length });
+}
+
+/* Removes those whose name, with its NUL, starts with `length` bytes of `name`. */
+static void remove_matching(struct http_fields *fields, const char *name, size_t length)
+{
+    char *start = (char *)buf_data(&fields->text), *end = start + fields->text.length, *to = start;
+
+    for (char *at = start; at < end;) {
+        size_t size = strlen(at) + 1;
+
+        size += strlen(at + size) + 1;
+        if (strncasecmp(at, name, length) == 0)
+            fields->count--;
+        else
+            to = (char *)memmove(to, at, size) + size;
+        at += size;
+    }
+    fields->text.length = (size_t)(to - start);
+}
+
+void http_fields_set(struct http_fields *fields, const char *name, const char *value)
+{
+    remove_matching(fields, name, strlen(name) + 1);
+    if (value)
+        http_fields_add(fields, name, value);
+}
+
+void http_fields_remove_prefixed(struct http_fields *fields, const char *prefix)
+{
+    remove_matching(fields, prefix, strlen(prefix));
+}
+
+void http_fields_release(struct http_fields *fields)
+{
+    buf_release(&fields->text);
+    fields->count = 0;
+}
+
+void http_head_release(struct http_head *head)
+{
+    free(MOVE(head->path));
+    http_fields_release(&head->fields);
+}
+
+void http_head_free(struct http_head *head)
+{
+    if (head)
+        http_head_release(head);
+    free(head);
+}
+
+static bool is_made_of(const char *text, const char *characters)
+{
+    return !text[strspn(text, characters)];
+}
+
+static int check_field(const struct http_fields *fields, const struct http_field *field,
+                       struct error *err)
+{
+    if (fields->count >= HTTP_MAX_FIELDS ||
+        fields->text.length + field->name_length + field->value_length > HTTP_FIELDS_MAX_BYTES)
+        return error_set(err, ERROR_LIMIT, "there are more than %d fields, or %d bytes of them",
+                         HTTP_MAX_FIELDS, HTTP_FIELDS_MAX_BYTES);
+    if (!field->name_length || strspn(field->name, TOKEN_CHARACTERS) != field->name_length)
+        return error_set(err, ERROR_INVALID, "a field's name is not valid");
+    for (size_t i = 0; i < field->value_length; i++)
+        if (is_control(field->value[i]))
+            return error_set(err, ERROR_INVALID, "the field %.80s has a control character",
+                             field->name);
+    return 0;
+}
+
+static int take_length(struct http_head *head, const char *text, struct error *err)
+{
+    int64_t length;
+
+    if (head->has_length || text_parse_int(text, 0, INT64_MAX, &length, err) < 0)
+        return error_set(err, ERROR_INVALID, "Content-Length must be one number");
+    head->length = (uint64_t)length;
+    head->has_length = true;
+    return 0;
+}
+
+static int take_host(struct http_head *head, const struct http_field *field, struct error *err)
+{
+    if (*head->authority && strcasecmp(head->authority, field->value) != 0)
+        return error_set(err, ERROR_INVALID, "the request names two hosts");
+    if (field->value_length >= sizeof head->authority)
+        return error_set(err, ERROR_LIMIT, "the host's name is too long");
+    text_copy(head->authority, sizeof head->authority, field->value);
+    return 0;
+}
+
+int http_head_take(struct http_head *head, const struct http_field *field, struct error *err)
+{
+    if (check_field(&head->fields, field, err) < 0)
+        return -1;
+    if (text_equal(field->name, "content-length"))
+        return take_length(head, field->value, err);
+    if (text_equal(field->name, "host"))
+        return take_host(head, field, err);
+    if (text_equal(field->name, "te"))
+        head->wants_trailers |= http_list_has(field->value, "trailers");
+    else if (text_equal(field->name, "expect") && strcasecmp(field->value, "100-continue") == 0)
+        head->expects_continue = true;
+    else
+        append(&head->fields, field);
+    return 0;
+}
+
+int http_trailers_take(struct http_fields *trailers, const struct http_field *field,
+                       struct error *err)
+{
+    if (check_field(trailers, field, err) < 0)
+        return -1;
+    if (!http_field_is_hop_by_hop(field))
+        append(trailers, field);
+    return 0;
+}
+
+bool http_field_is_hop_by_hop(const struct http_field *field)
+{
+    static const char *const names[] = {
+        "connection",          "content-length",   "host",
+        "http2-settings",      "keep-alive",       "proxy-authenticate",
+        "proxy-authorization", "proxy-connection", "te",
+        "transfer-encoding",   "upgrade",
+    };
+
+    return text_index(field->name, names, ARRAY_SIZE(names)) >= 0;
+}
+
+bool http_list_has(const char *list, const char *token)
+{
+    size_t wanted = strlen(token);
+
+    while (list && *list) {
+        size_t length = strcspn(list, ", \t");
+
+        if (length == wanted && strncasecmp(list, token, length) == 0)
+            return true;
+        list += MAX(length, 1);
+    }
+    return false;
+}
+
+bool http_request_is_valid(const struct http_head *request)
+{
+    const char *method = request->method, *path = request->path;
+
+    if (!path || !*method || !is_made_of(method, TOKEN_CHARACTERS) ||
+        text_equal(method, "CONNECT") || !is_made_of(request->authority, AUTHORITY_CHARACTERS))
+        return false;
+    for (const char *at = path; *at; at++)
+        if (is_blank(*at))
+            return false;
+    return *path == '/' || (text_equal(path, "*") && text_equal(method, "OPTIONS"));
+}
+
+bool http_request_is_idempotent(const struct http_head *request)
+{
+    static const char *const methods[] = { "GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE" };
+
+    return text_index(request->method, methods, ARRAY_SIZE(methods)) >= 0;
+}
+
+const char *http_request_host(const struct http_head *request)
+{
+    return *request->authority ? request->authority : "localhost";
+}
+
+bool http_head_is_grpc(const struct http_head *head)
+{
+    static const char grpc[] = "application/grpc";
+    const char *type = http_fields_get(&head->fields, "content-type");
+
+    /* Not grpc-web, which has its status in the body. */
+    return type && strncasecmp(type, grpc, strlen(grpc)) == 0 && strchr("+;", type[strlen(grpc)]);
+}
+
+const char *http_status_text(int status)
+{
+    static const struct {
+        int status;
+        const char *text;
+    } texts[] = {
+        { 200, "OK" },
+        { 100, "Continue" },
+        { 103, "Early Hints" },
+        { 201, "Created" },
+        { 202, "Accepted" },
+        { 204, "No Content" },
+        { 206, "Partial Content" },
+        { 301, "Moved Permanently" },
+        { 302, "Found" },
+        { 303, "See Other" },
+        { 304, "Not Modified" },
+        { 307, "Temporary Redirect" },
+        { 308, "Permanent Redirect" },
+        { 400, "Bad Request" },
+        { 401, "Unauthorized" },
+        { 403, "Forbidden" },
+        { 404, "Not Found" },
+        { 405, "Method Not Allowed" },
+        { 407, "Proxy Authentication Required" },
+        { 408, "Request Timeout" },
+        { 409, "Conflict" },
+        { 413, "Content Too Large" },
+        { 429, "Too Many Requests" },
+        { 431, "Request Header Fields Too Large" },
+        { 500, "Internal Server Error" },
+        { 501, "Not Implemented" },
+        { 502, "Bad Gateway" },
+        { 503, "Service Unavailable" },
+        { 504, "Gateway Timeout" },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        if (texts[i].status == status)
+            return texts[i].text;
+    return "";
+}
