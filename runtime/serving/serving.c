@@ -90,6 +90,20 @@ bool serving_peer_is_paired(const struct docs *live, const json_t *serving, cons
                 json_get_int(serving, "created_ms"));
 }
 
+json_t *serving_mesh(const json_t *serving)
+{
+    json_t *parties = json_object();
+
+    JSON_FOREACH(name, json_object_get(serving, "parties")) {
+        const char *domain = json_string_value(name), *key = job_pinned_key(serving, domain);
+
+        json_set_text(parties, domain, key ? key : "");
+    }
+    return json_pack("{so so}", "name",
+                     json_sprintf("serving:%s/%s", serving_id(serving), job_uid(serving)),
+                     "parties", parties);
+}
+
 json_t *serving_deployment(const struct docs *live, const json_t *serving)
 {
     json_t *deployment = docs_body(live, KIND_DEPLOYMENT, serving_id(serving));

@@ -37,6 +37,9 @@ bool party_is_served(const struct round *round, const json_t *party);
 /* Whether we and that peer still know each other, by the key that it had at first. */
 bool serving_peer_is_paired(const struct docs *live, const json_t *serving, const char *peer);
 
+/* As runtime/service/mesh.h describes one. */
+json_t *serving_mesh(const json_t *serving);
+
 /* What this machine's agent has made of it; NULL if nothing yet. */
 json_t *serving_deployment(const struct docs *live, const json_t *serving);
 

@@ -33,6 +33,12 @@ bool versions_run_alike(const json_t *a, const json_t *b)
     return text_equal(json_get_text(a, "digest"), json_get_text(b, "digest"));
 }
 
+bool version_is_within(const json_t *version, const json_t *pin)
+{
+    return versions_run_alike(version, pin) &&
+           json_get_int(version, "replicas") <= json_get_int(pin, "replicas");
+}
+
 struct room version_room(const json_t *version)
 {
     const json_t *template = json_object_get(version, "template");
@@ -68,13 +74,4 @@ int approval_make(const struct round *round, const json_t *serving, json_t **out
     }
     *out = MOVE(approval);
     return 0;
-}
-
-bool approval_covers(const json_t *serving, const json_t *version)
-{
-    const json_t *pin = json_object_get(json_object_get(serving, "approval"),
-                                        party_key(json_object_get(version, "party")).text);
-
-    return versions_run_alike(pin, version) &&
-           json_get_int(version, "replicas") <= json_get_int(pin, "replicas");
 }

@@ -16,6 +16,8 @@ int version_make(const struct docs *live, const json_t *serving, const json_t *p
                  struct error *err);
 /* False if either is NULL. */
 bool versions_run_alike(const json_t *a, const json_t *b);
+/* Whether it runs as a `digest` says, with no more than so many `replicas`. */
+bool version_is_within(const json_t *version, const json_t *pin);
 /* What one replica reserves. */
 struct room version_room(const json_t *version);
 
@@ -25,4 +27,3 @@ const char *serving_standing_basis(const struct round *round, const json_t *serv
  */
 int approval_make(const struct round *round, const json_t *serving, json_t **out,
                   struct error *err);
-bool approval_covers(const json_t *serving, const json_t *version);
