@@ -1,7 +1,13 @@
 /* Every byte between domains. It keeps one link for each route that domainroute has made. */
+#include "modules/gateway/border.h"
+#include "modules/gateway/cord.h"
 #include "modules/gateway/door.h"
+#include "modules/gateway/errand.h"
 #include "modules/gateway/exchange.h"
 #include "modules/gateway/join.h"
+#include "modules/gateway/outlet.h"
+#include "modules/gateway/remote.h"
+#include "modules/gateway/resident.h"
 #include "modules/gateway/tunnel.h"
 #include "modules/modules.h"
 #include "runtime/base/alloc.h"
@@ -9,7 +15,7 @@
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
-/* With more, an introduced peer is dialed only for a tunnel: n lites would keep 2n(n-1) sockets. */
+/* With more, an introduced peer is dialed only for a task: n lites would keep 2n(n-1) sockets. */
 #define EAGER_MAX_INTRODUCED 8
 
 struct gateway {
@@ -22,6 +28,9 @@ struct gateway {
     struct joins joins;
     struct exchanges exchanges;
     struct tunnels tunnels;
+    struct meshes meshes;
+    struct remotes remotes;
+    struct link_watch link_states;
 };
 
 static void on_request(void *arg, const char *peer, enum lane lane, struct h2_stream *stream,
@@ -31,6 +40,10 @@ static void on_request(void *arg, const char *peer, enum lane lane, struct h2_st
 
     if (lane == LANE_CONTROL)
         exchange_serve(&gateway->exchanges, peer, stream, head);
+    else if (!text_equal(head->method, "CONNECT"))
+        border_serve(&gateway->meshes, peer, stream);
+    else if (text_equal(head->authority, CORD_AUTHORITY))
+        remote_serve(&gateway->remotes, peer, stream);
     else
         tunnel_serve(&gateway->tunnels, peer, stream, head);
 }
@@ -38,6 +51,7 @@ static void on_request(void *arg, const char *peer, enum lane lane, struct h2_st
 static bool is_needed(const struct gateway *gateway, const char *peer)
 {
     return gateway->eager || tunnels_need(&gateway->tunnels, peer) ||
+           tally_get(&gateway->meshes.needs, peer) > 0 ||
            peer_role_of(store_live(gateway->node->store), peer) != PEER_INTRODUCED;
 }
 
@@ -99,6 +113,14 @@ static void on_change(void *arg, const json_t *records)
         follow_introductions(arg);
 }
 
+static void on_link_state(void *arg, UNUSED const char *peer)
+{
+    struct gateway *gateway = arg;
+
+    MAP_FOREACH(entry, &gateway->meshes.by_digest)
+        mesh_wake(entry->value);
+}
+
 static void send_message(void *arg, const char *peer, json_t *message, struct reply *reply)
 {
     struct gateway *gateway = arg;
@@ -128,11 +150,18 @@ static void destroy(void *arg)
     struct gateway *gateway = arg;
 
     gateway->node->gateway = NULL;
+    gateway->node->meshes = NULL;
+    link_watch_stop(&gateway->link_states);
     peers_set_sender(gateway->node->peers, NULL, NULL);
     store_watch_stop(&gateway->routes);
     door_free(gateway->door);
     joins_cancel(&gateway->joins);
     tunnels_release(&gateway->tunnels);
+    errands_cancel(&gateway->meshes, NULL);
+    residents_release(&gateway->meshes);
+    outlets_release(&gateway->meshes);
+    remotes_release(&gateway->remotes);
+    meshes_release(&gateway->meshes);
     MAP_FOREACH(entry, &gateway->links)
         link_free(entry->value);
     map_release(&gateway->links);
@@ -153,6 +182,18 @@ static int start(struct node *node, void **out_self, UNUSED struct error *err)
                      .links = &gateway->links,
                      .on_change = follow_need,
                      .arg = gateway },
+        .meshes = { .service = { .join = resident_join,
+                                 .set_ready = resident_set_ready,
+                                 .drain = resident_drain,
+                                 .leave = resident_leave,
+                                 .outlet_open = outlet_open,
+                                 .outlet_close = outlet_close },
+                    .node = node,
+                    .links = &gateway->links,
+                    .on_need = follow_need,
+                    .arg = gateway,
+                    .switches = { .loop = node->loop } },
+        .remotes = { .meshes = &gateway->meshes },
     };
     node_on_destroy(node, "gateway", destroy, gateway);
     follow_introductions(gateway);
@@ -160,7 +201,9 @@ static int start(struct node *node, void **out_self, UNUSED struct error *err)
         follow_route(gateway, route->id);
     store_watch_start(&gateway->routes, node->store, on_change, gateway);
     peers_set_sender(node->peers, send_message, gateway);
+    link_watch_start(&gateway->link_states, node->peers, on_link_state, gateway);
     node->gateway = &gateway->service;
+    node->meshes = &gateway->meshes.service;
     *out_self = gateway;
     return 0;
 }

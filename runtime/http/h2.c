@@ -516,6 +516,11 @@ void h2_stream_free(struct h2_stream *stream)
         reset_and_free(stream, NGHTTP2_CANCEL);
 }
 
+void h2_stream_decline(struct h2_stream *stream)
+{
+    reset_and_free(stream, NGHTTP2_REFUSED_STREAM);
+}
+
 void h2_stream_leave(struct h2_stream *stream)
 {
     if (stream->session && stream->finishing && !stream->finished) {

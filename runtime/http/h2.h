@@ -85,3 +85,5 @@ bool h2_was_declined(const struct h2_stream *stream);
 void h2_stream_free(struct h2_stream *stream);
 /* As h2_stream_free, but a response that was finished is first sent in full. */
 void h2_stream_leave(struct h2_stream *stream);
+/* Frees it, and tells the client that its request was not acted on. */
+void h2_stream_decline(struct h2_stream *stream);

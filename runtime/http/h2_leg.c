@@ -38,7 +38,9 @@ static void drop(void *arg)
 {
     struct h2_line *line = arg;
 
-    if (leg_request(line->leg))
+    if (leg_fate(line->leg) == LEG_DECLINED)
+        h2_stream_decline(line->stream);
+    else if (leg_request(line->leg))
         h2_stream_leave(line->stream);
     else
         h2_stream_free(line->stream);

@@ -156,6 +156,12 @@ void leg_free(struct leg *leg)
     free(leg);
 }
 
+void leg_decline(struct leg *leg)
+{
+    leg->fate = LEG_DECLINED;
+    leg_free(leg);
+}
+
 void leg_attach(struct leg *leg, const struct leg_driver *driver, void *line)
 {
     leg->is_open = driver->write != NULL;

@@ -67,6 +67,8 @@ bool leg_rewind(struct leg *leg);
  * caller gets the grpc-status that matches, with `text` as its message.
  */
 void leg_answer(struct leg *leg, int status, const char *text);
+/* Frees a leg that is unanswered, and tells an HTTP/2 caller that it may send the request again. */
+void leg_decline(struct leg *leg);
 /* The grpc-status and grpc-message of such an answer. */
 void grpc_fields_add_status(struct http_fields *fields, int status, const char *text);
 

@@ -1,0 +1,50 @@
+#include "modules/gateway/border.h"
+
+#include "modules/gateway/errand.h"
+#include "modules/gateway/link.h"
+#include "runtime/http/h2_leg.h"
+
+/* A worker may call whom its members may. A home has checked the callers that it names. */
+static int identify_own(struct caller *caller, const struct http_head *request, struct error *err)
+{
+    const struct node *node = caller->mesh->meshes->node;
+    const struct member *member;
+
+    if (peer_self_is_worker(store_live(node->store), node->config->domain)) {
+        caller->domain = http_fields_get(&request->fields, FIELD_SOURCE);
+        return name_check_domain(caller->domain, err);
+    }
+    TAILQ_FOREACH(member, &caller->mesh->members, link) {
+        if (text_equal(member->machine, caller->peer)) {
+            caller->parties = json_object_get(member->description, "parties");
+            return 0;
+        }
+    }
+    return error_set(err, ERROR_REFUSED, "the domain's home knows of no such replica there");
+}
+
+/* A mesh that is not known here is held like any other, so that no answer tells the two apart. */
+void border_serve(struct meshes *meshes, const char *peer, struct h2_stream *stream)
+{
+    struct leg *leg = leg_serve_stream(meshes->node->loop, stream);
+    const struct http_head *request = leg_request(leg);
+    const char *digest = http_fields_get(&request->fields, FIELD_MESH);
+    struct domain_name domain = peer_domain(peer);
+    struct error err;
+
+    if (!hex_is_valid(digest, MESH_DIGEST_BYTES) || !http_request_is_valid(request)) {
+        leg_answer(leg, 400, "the request is malformed, or names no mesh");
+        return;
+    }
+
+    struct caller caller = { .mesh = mesh_hold(meshes, digest),
+                             .domain = domain.text,
+                             .peer = peer };
+    if (!text_equal(domain.text, meshes->node->config->domain))
+        caller.fingerprint = link_fingerprint(map_get(meshes->links, peer));
+    if (caller.fingerprint || identify_own(&caller, request, &err) == 0)
+        errand_start(&caller, leg);
+    else
+        leg_answer(leg, 403, err.message);
+    mesh_drop(caller.mesh);
+}

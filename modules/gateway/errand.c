@@ -1,0 +1,311 @@
+#include "modules/gateway/errand.h"
+
+#include <stdio.h>
+
+#include "modules/gateway/link.h"
+#include "modules/gateway/tether.h"
+#include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/list.h"
+#include "runtime/http/bridge.h"
+#include "runtime/loop/backoff.h"
+#include "runtime/service/peers.h"
+
+#define RETRY_FIRST_MS 4
+#define RETRY_MAX_MS 100
+#define SHUN_MS 1000
+
+struct errand {
+    LIST_ENTRY(errand) link;
+    struct mesh *mesh;
+    struct destination to;
+    struct domain_name source;
+    struct hex source_key; /* empty unless a partner's link brought it */
+    struct peer_id from;   /* empty if it began on this machine */
+    json_t *parties;
+    int64_t deadline_ms;
+    unsigned failures;
+
+    struct leg *leg; /* while it waits */
+    struct mesh_wait wait;
+    struct timer timer;
+
+    struct bridge *bridge; /* while it is being passed on */
+    struct member_service *service;
+    char *share; /* its key in meshes->streams, if it is on a link */
+};
+
+static struct node *node_of(const struct errand *errand)
+{
+    return errand->mesh->meshes->node;
+}
+
+static bool is_on_worker(const struct errand *errand)
+{
+    const struct node *node = node_of(errand);
+
+    return peer_self_is_worker(store_live(node->store), node->config->domain);
+}
+
+/* Whom it is counted against while it waits. No peer's id begins with "/". */
+static struct peer_id holder_of(const struct errand *errand)
+{
+    struct peer_id holder = errand->from;
+
+    if (!*holder.text)
+        snprintf(holder.text, sizeof holder.text, "/%s", errand->mesh->digest.text);
+    return holder;
+}
+
+/* Gives the leg back, if it was waiting. */
+static struct leg *stop_waiting(struct errand *errand)
+{
+    if (errand->leg)
+        tally_remove(&errand->mesh->meshes->held, holder_of(errand).text);
+    mesh_wait_stop(&errand->wait);
+    timer_stop(&errand->timer);
+    return MOVE(errand->leg);
+}
+
+static void stop_passing(struct errand *errand)
+{
+    bridge_cancel(MOVE(errand->bridge));
+    if (errand->share)
+        tally_remove(&errand->mesh->meshes->streams, errand->share);
+    free(MOVE(errand->share));
+    if (errand->service)
+        member_unload(MOVE(errand->service)->member);
+}
+
+static void errand_free(struct errand *errand)
+{
+    leg_free(stop_waiting(errand));
+    stop_passing(errand);
+    LIST_REMOVE(errand, link);
+    mesh_drop(errand->mesh);
+    json_decref(errand->parties);
+    free(errand);
+}
+
+static void refuse(struct leg *leg, const struct error *err)
+{
+    static const int statuses[ERROR_CODE_COUNT] = { [ERROR_NOT_FOUND] = 404,
+                                                    [ERROR_REFUSED] = 403,
+                                                    [ERROR_LIMIT] = 503,
+                                                    [ERROR_UNAVAILABLE] = 503 };
+
+    leg_answer(leg, statuses[err->code] ? statuses[err->code] : 502, err->message);
+}
+
+static int64_t next_delay_ms(struct errand *errand)
+{
+    return backoff_ms(errand->failures++, RETRY_FIRST_MS, RETRY_MAX_MS);
+}
+
+static void on_abort(void *arg, UNUSED const struct error *err)
+{
+    errand_free(arg);
+}
+
+/* Takes the leg, until the mesh is woken or `delay_ms` has passed. */
+static void hold(struct errand *errand, struct leg *leg, int64_t delay_ms, struct error *why)
+{
+    static const struct leg_events events = { .on_abort = on_abort };
+    struct tally *held = &errand->mesh->meshes->held;
+    size_t count = tally_get(held, holder_of(errand).text);
+    int64_t left_ms = errand->deadline_ms - clock_monotonic_ms();
+
+    if (left_ms <= 0) {
+        error_write_prefix(why, "waited %d s", (int)node_of(errand)->config->service_wait_s);
+        leg_answer(leg, 503, why->message);
+    } else if (*errand->from.text && count >= ERRANDS_HELD_FOR_PEER_MAX) {
+        leg_decline(leg);
+    } else if (count >= ERRANDS_HELD_MAX) {
+        error_write_prefix(why, "%d requests are waiting already", ERRANDS_HELD_MAX);
+        leg_answer(leg, 503, why->message);
+    } else {
+        tally_add(held, holder_of(errand).text);
+        errand->leg = leg;
+        leg_listen(leg, &events, errand);
+        mesh_wait_start(&errand->wait, errand->mesh, &errand->timer);
+        timer_start(&errand->timer, MIN(delay_ms, left_ms));
+        return;
+    }
+    errand_free(errand);
+}
+
+/* What a replica here has failed with is not for a partner to read. */
+static void on_bridged(void *arg, struct leg *unserved, const struct error *err)
+{
+    struct errand *errand = arg;
+    struct error why;
+
+    errand->bridge = NULL;
+    if (!unserved) {
+        errand_free(errand);
+        return;
+    }
+    if (errand->service) {
+        errand->service->shunned_until_ms = clock_monotonic_ms() + SHUN_MS;
+        error_write(&why, ERROR_UNAVAILABLE, "%s %s", errand->to.service,
+                    err->code == ERROR_LIMIT ? "has too many requests" : "is not listening");
+    } else {
+        error_write(&why, ERROR_UNAVAILABLE, "%s has not taken the request: %s",
+                    errand->to.domain.text, err->message);
+    }
+    stop_passing(errand);
+    hold(errand, unserved, next_delay_ms(errand), &why);
+}
+
+/*
+ * Takes the leg, unless it fails: with ERROR_UNAVAILABLE if the mesh will be woken when that may
+ * have changed, and with ERROR_LIMIT if it is worth trying again soon.
+ */
+static int pass_to_peer(struct errand *errand, struct leg *leg, const char *peer, struct error *err)
+{
+    struct meshes *meshes = errand->mesh->meshes;
+    const struct link *link = map_get(meshes->links, peer);
+    struct h2_session *session = link_session(link, LANE_BULK);
+    AUTO(memory_release) char *share = xasprintf("%s/%s", peer, errand->mesh->digest.text);
+
+    if (!link)
+        return error_set(err, ERROR_UNAVAILABLE, "%s is not a peer of this node", peer);
+    if (!text_equal(peer_domain(peer).text, meshes->node->config->domain) &&
+        !text_equal(link_fingerprint(link), json_get_text(errand->parties, peer)))
+        return error_set(err, ERROR_REFUSED, "%s did not have its present key when this began",
+                         peer);
+    if (!session)
+        return error_set(err, ERROR_UNAVAILABLE, "the link to %s is down: %s", peer,
+                         peers_link_problem(meshes->node->peers, peer));
+    if (!link_has_meshes(link))
+        return error_set(err, ERROR_FAILED,
+                         "%s runs an older Sotto, which takes no requests for engines; its owner "
+                         "must upgrade it",
+                         peer);
+    if (tally_get(&meshes->streams, share) >= ERRANDS_ON_LINK_MAX)
+        return error_set(err, ERROR_LIMIT, "%d requests to %s are open already",
+                         ERRANDS_ON_LINK_MAX, peer);
+    tally_add(&meshes->streams, share);
+    errand->share = MOVE(share);
+    http_fields_set(&leg_request(leg)->fields, FIELD_MESH, errand->mesh->digest.text);
+    errand->bridge = bridge_to_session(leg, session, on_bridged, errand);
+    return 0;
+}
+
+/* As pass_to_peer. A gRPC call cannot be made in HTTP/1.1, whatever the port was declared as. */
+static int pass_to_member(struct errand *errand, struct leg *leg, struct member_service *service,
+                          struct error *err)
+{
+    struct http_head *request = leg_request(leg);
+
+    if (!service->member->machine) {
+        bool is_h2 = service->is_grpc || http_head_is_grpc(request);
+
+        http_fields_set(&request->fields, FIELD_MESH, NULL);
+        errand->bridge = bridge_to_pool(leg, is_h2 ? service->h2 : service->h1, on_bridged, errand);
+    } else if (pass_to_peer(errand, leg, service->member->machine, err) < 0) {
+        service->shunned_until_ms = clock_monotonic_ms() + SHUN_MS;
+        return error_set(err, ERROR_LIMIT, "the machine that runs %s is busy or out of reach",
+                         service->name);
+    }
+    errand->service = service;
+    service->member->load++;
+    return 0;
+}
+
+/* As pass_to_peer. The home knows a worker's request by any of that worker's members. */
+static int pass_to_home(struct errand *errand, struct leg *leg, struct error *err)
+{
+    const struct member *member = TAILQ_FIRST(&errand->mesh->members);
+
+    if (member && member->tether && tether_check(member->tether, err) < 0)
+        return -1;
+    return pass_to_peer(errand, leg, node_of(errand)->config->domain, err);
+}
+
+/* As pass_to_peer. A worker leaves to its home whatever it cannot serve itself. */
+static int pass_on(struct errand *errand, struct leg *leg, struct error *err)
+{
+    bool may_ask_home = errand->parties && is_on_worker(errand);
+    struct seeker seeker = { errand->source.text,
+                             *errand->source_key.text ? errand->source_key.text : NULL };
+    struct member_service *service;
+
+    if (!text_equal(errand->to.domain.text, node_of(errand)->config->domain))
+        return may_ask_home ? pass_to_home(errand, leg, err)
+                            : pass_to_peer(errand, leg, errand->to.domain.text, err);
+    if (mesh_choose(errand->mesh, errand->to.service, &seeker, clock_monotonic_ms(), &service,
+                    err) == 0)
+        return pass_to_member(errand, leg, service, err);
+    return may_ask_home ? pass_to_home(errand, leg, err) : -1;
+}
+
+/* Takes the leg. The home that chose this worker may have other members to try. */
+static void advance(struct errand *errand, struct leg *leg)
+{
+    struct error err;
+
+    if (pass_on(errand, leg, &err) == 0)
+        return;
+    if (err.code != ERROR_UNAVAILABLE && err.code != ERROR_LIMIT) {
+        refuse(leg, &err);
+        errand_free(errand);
+    } else if (*errand->from.text && is_on_worker(errand)) {
+        leg_decline(leg);
+        errand_free(errand);
+    } else {
+        hold(errand, leg, err.code == ERROR_LIMIT ? next_delay_ms(errand) : INT64_MAX, &err);
+    }
+}
+
+static void on_timer(void *arg)
+{
+    advance(arg, stop_waiting(arg));
+}
+
+/* Servers that follow CGI read "_" in a field's name as "-". */
+static void name_source(struct http_fields *fields, const char *domain)
+{
+    static const char *const reserved[] = { "kuscia-", "kuscia_", "sotto-", "sotto_" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
+        http_fields_remove_prefixed(fields, reserved[i]);
+    http_fields_add(fields, FIELD_SOURCE, domain);
+}
+
+void errand_start(const struct caller *caller, struct leg *leg)
+{
+    struct meshes *meshes = caller->mesh->meshes;
+    const char *own = meshes->node->config->domain;
+    struct http_head *request = leg_request(leg);
+    struct destination to;
+    struct error err;
+
+    if (destination_parse(request->authority, own, caller->parties, &to, &err) < 0) {
+        refuse(leg, &err);
+        return;
+    }
+
+    struct errand *errand = NEW(struct errand);
+    *errand = (struct errand){ .mesh = mesh_hold(meshes, caller->mesh->digest.text),
+                               .to = to,
+                               .parties = json_incref((json_t *)caller->parties),
+                               .deadline_ms = clock_monotonic_ms() +
+                                              meshes->node->config->service_wait_s * SECOND_MS };
+    text_copy(errand->source.text, sizeof errand->source.text, caller->domain);
+    if (caller->fingerprint)
+        text_copy(errand->source_key.text, sizeof errand->source_key.text, caller->fingerprint);
+    if (caller->peer)
+        text_copy(errand->from.text, sizeof errand->from.text, caller->peer);
+    timer_init(&errand->timer, meshes->node->loop, on_timer, errand);
+    LIST_INSERT_HEAD(&meshes->errands, errand, link);
+    name_source(&request->fields, errand->source.text);
+    advance(errand, leg);
+}
+
+void errands_cancel(struct meshes *meshes, const struct member *member)
+{
+    LIST_FOREACH_REMOVABLE(errand, &meshes->errands, link)
+        if (!member || (errand->service && errand->service->member == member))
+            errand_free(errand);
+}
