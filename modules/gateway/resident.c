@@ -143,8 +143,18 @@ void resident_set_ready(struct member *member, bool ready)
     tether_set_ready(member->tether, member->is_ready);
 }
 
+static void close_pools(struct member *member)
+{
+    for (size_t i = 0; i < member->service_count; i++) {
+        pool_close(member->services[i].h1);
+        pool_close(member->services[i].h2);
+    }
+}
+
+/* An idle connection of ours could keep a server from stopping. */
 void resident_drain(struct member *member, struct reply *reply)
 {
+    close_pools(member);
     member_drain(member, reply);
     tether_set_ready(member->tether, false);
 }
@@ -167,10 +177,7 @@ void resident_leave(struct member *member)
     struct resident *resident = (struct resident *)member;
 
     member_withdraw(member);
-    for (size_t i = 0; i < member->service_count; i++) {
-        pool_close(member->services[i].h1);
-        pool_close(member->services[i].h2);
-    }
+    close_pools(member);
     reporter_release(&resident->reporter);
     names_free(MOVE(resident->names));
     if (member->tether)
