@@ -8,19 +8,17 @@
 static int identify_own(struct caller *caller, const struct http_head *request, struct error *err)
 {
     const struct node *node = caller->mesh->meshes->node;
-    const struct member *member;
 
     if (peer_self_is_worker(store_live(node->store), node->config->domain)) {
         caller->domain = http_fields_get(&request->fields, FIELD_SOURCE);
         return name_check_domain(caller->domain, err);
     }
-    TAILQ_FOREACH(member, &caller->mesh->members, link) {
-        if (text_equal(member->machine, caller->peer)) {
-            caller->parties = json_object_get(member->description, "parties");
-            return 0;
-        }
-    }
-    return error_set(err, ERROR_REFUSED, "the domain's home knows of no such replica there");
+
+    const struct member *member = mesh_member_on(caller->mesh, caller->peer);
+    if (!member)
+        return error_set(err, ERROR_REFUSED, "the domain's home knows of no such replica there");
+    caller->parties = json_object_get(member->description, "parties");
+    return 0;
 }
 
 /* A mesh that is not known here is held like any other, so that no answer tells the two apart. */

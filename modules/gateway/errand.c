@@ -309,3 +309,10 @@ void errands_cancel(struct meshes *meshes, const struct member *member)
         if (!member || (errand->service && errand->service->member == member))
             errand_free(errand);
 }
+
+void errands_cancel_from(const struct mesh *mesh, const char *peer)
+{
+    LIST_FOREACH_REMOVABLE(errand, &mesh->meshes->errands, link)
+        if (errand->mesh == mesh && text_equal(errand->from.text, peer))
+            errand_free(errand);
+}

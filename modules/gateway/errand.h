@@ -32,3 +32,5 @@ struct caller {
 void errand_start(const struct caller *caller, struct leg *leg);
 /* Cuts short those that `member` was given; all of them, if that is NULL. */
 void errands_cancel(struct meshes *meshes, const struct member *member);
+/* Likewise those of a mesh that came over the link to `peer`. */
+void errands_cancel_from(const struct mesh *mesh, const char *peer);

@@ -135,6 +135,16 @@ void member_release(struct member *member)
     mesh_drop(member->mesh);
 }
 
+const struct member *mesh_member_on(const struct mesh *mesh, const char *machine)
+{
+    const struct member *member;
+
+    TAILQ_FOREACH(member, &mesh->members, link)
+        if (text_equal(member->machine, machine))
+            return member;
+    return NULL;
+}
+
 static struct member_service *find_service(const struct member *member, const char *name,
                                            const struct seeker *seeker)
 {

@@ -86,6 +86,8 @@ void member_unload(struct member *member);
 /* It is given no more requests, and its names no longer resolve. */
 void member_withdraw(struct member *member);
 void member_release(struct member *member);
+/* Any member that runs on that worker, or NULL. */
+const struct member *mesh_member_on(const struct mesh *mesh, const char *machine);
 
 /* Who asks for a service. */
 struct seeker {

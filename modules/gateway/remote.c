@@ -3,6 +3,7 @@
 
 #include "modules/gateway/claim.h"
 #include "modules/gateway/cord.h"
+#include "modules/gateway/errand.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/list.h"
 #include "runtime/log/log.h"
@@ -13,6 +14,7 @@ struct stand_in {
     LIST_ENTRY(stand_in) link;
     struct member member;
     struct call drain;
+    struct timer linger;
 };
 
 struct remote {
@@ -27,10 +29,19 @@ struct remote {
     char *told; /* why it has not, as the worker last heard */
 };
 
-static void stand_in_free(struct stand_in *stand_in)
+/* Nothing that a worker has begun outlasts its members. */
+static void stand_in_free(void *arg)
 {
+    struct stand_in *stand_in = arg;
+    struct member *member = &stand_in->member;
+
+    member_withdraw(member);
+    errands_cancel(member->mesh->meshes, member);
+    if (!mesh_member_on(member->mesh, member->machine))
+        errands_cancel_from(member->mesh, member->machine);
     call_cancel(&stand_in->drain);
-    member_release(&stand_in->member);
+    timer_stop(&stand_in->linger);
+    member_release(member);
     LIST_REMOVE(stand_in, link);
     free(stand_in);
 }
@@ -40,16 +51,15 @@ static void on_drained(void *arg, UNUSED json_t *result, UNUSED const struct err
     stand_in_free(arg);
 }
 
-static void leave(struct remote *remote)
+/* The replica has ended, but its last answers may be on their way. */
+static void stand_in_retire(struct stand_in *stand_in)
 {
-    struct stand_in *stand_in = MOVE(remote->stand_in);
-    struct loop *loop = remote->remotes->meshes->node->loop;
+    struct loop *loop = stand_in->member.mesh->meshes->node->loop;
 
-    if (!stand_in)
-        return;
-    plug_free(MOVE(remote->plug));
     member_withdraw(&stand_in->member);
     member_drain(&stand_in->member, call_begin(&stand_in->drain, loop, on_drained, stand_in));
+    timer_init(&stand_in->linger, loop, stand_in_free, stand_in);
+    timer_start(&stand_in->linger, MESH_LINGER_MS);
 }
 
 static bool send_packet(void *arg, const struct packet *packet)
@@ -91,7 +101,9 @@ static void judge(struct remote *remote)
                     &why_not) == 0 &&
         (remote->stand_in || join(remote, &why_not) == 0))
         return;
-    leave(remote);
+    plug_free(MOVE(remote->plug));
+    if (remote->stand_in)
+        stand_in_free(MOVE(remote->stand_in));
     if (text_equal(remote->told, why_not.message))
         return;
     free(remote->told);
@@ -144,7 +156,9 @@ static void remote_free(void *arg)
     struct remote *remote = arg;
     struct remotes *remotes = remote->remotes;
 
-    leave(remote);
+    plug_free(remote->plug);
+    if (remote->stand_in)
+        stand_in_retire(remote->stand_in);
     cord_free(remote->cord);
     LIST_REMOVE(remote, link);
     json_decref(remote->claim);

@@ -18,5 +18,4 @@ struct remotes {
 
 /* Takes the stream, a cord from that peer. */
 void remote_serve(struct remotes *remotes, const char *peer, struct h2_stream *stream);
-/* No request to a member may be left. */
 void remotes_release(struct remotes *remotes);
