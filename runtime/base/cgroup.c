@@ -63,22 +63,22 @@ static int64_t limit_of_ancestry(const char *mount, const char *hierarchy, const
     return tightest;
 }
 
-/* A line is "ID:CONTROLLER,...:GROUP", and names no controller in version 2. */
-static int64_t limit_of_line(const char *mount, char *line, enum cgroup_resource resource)
+/*
+ * A line is "ID:CONTROLLER,...:GROUP", and names no controller in version 2. Gives the group and
+ * the name of its hierarchy, or NULL if the line is about other resources.
+ */
+static const char *group_of_line(char *line, enum cgroup_resource resource, const char **hierarchy)
 {
-    const char *wanted = controllers[resource].name;
-
     strsep(&line, ":");
 
     char *names = strsep(&line, ":");
     if (!line)
-        return CGROUP_NO_LIMIT;
-    if (!*names)
-        return limit_of_ancestry(mount, "", line, resource);
+        return NULL;
+    *hierarchy = *names ? controllers[resource].name : "";
     while (names)
-        if (text_equal(strsep(&names, ","), wanted))
-            return limit_of_ancestry(mount, wanted, line, resource);
-    return CGROUP_NO_LIMIT;
+        if (text_equal(strsep(&names, ","), *hierarchy))
+            return line;
+    return NULL;
 }
 
 int64_t cgroup_limit(const char *membership, const char *mount, enum cgroup_resource resource)
@@ -90,11 +90,33 @@ int64_t cgroup_limit(const char *membership, const char *mount, enum cgroup_reso
     if (fs_read(membership, FILE_MAX_BYTES, &text, &ignored) < 0)
         return CGROUP_NO_LIMIT;
     for (char *rest = buf_text(&text); rest;) {
-        int64_t limit = limit_of_line(mount, strsep(&rest, "\n"), resource);
+        const char *hierarchy, *group = group_of_line(strsep(&rest, "\n"), resource, &hierarchy);
+        int64_t limit = group ? limit_of_ancestry(mount, hierarchy, group, resource) : tightest;
 
         tightest = MIN(tightest, limit);
     }
     return tightest;
+}
+
+/* The kernel lists version 2 last, and it has only the controllers that version 1 leaves. */
+char *cgroup_folder(const char *membership, const char *mount, enum cgroup_resource resource,
+                    bool *unified)
+{
+    AUTO(buf_release) struct buf text = { 0 };
+    struct error ignored;
+
+    if (fs_read(membership, FILE_MAX_BYTES, &text, &ignored) < 0)
+        return NULL;
+    for (char *rest = buf_text(&text); rest;) {
+        const char *hierarchy, *group = group_of_line(strsep(&rest, "\n"), resource, &hierarchy);
+
+        if (!group)
+            continue;
+        *unified = !*hierarchy;
+        return xasprintf("%s%s%s%s", mount, *hierarchy ? "/" : "", hierarchy,
+                         text_equal(group, "/") ? "" : group);
+    }
+    return NULL;
 }
 
 int affinity_cpu_count(void)

@@ -1,6 +1,7 @@
 /* How much of the host this process may use. It reads only /proc and /sys, which do not block. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define CGROUP_MEMBERSHIP "/proc/self/cgroup"
@@ -18,6 +19,13 @@ enum cgroup_resource {
  * ancestors, under the folder `mount`. A file that cannot be read sets none.
  */
 int64_t cgroup_limit(const char *membership, const char *mount, enum cgroup_resource resource);
+
+/*
+ * The folder of the cgroup that governs a resource, to be freed; or NULL. `unified` gets
+ * whether that is of version 2.
+ */
+char *cgroup_folder(const char *membership, const char *mount, enum cgroup_resource resource,
+                    bool *unified);
 
 /* The CPUs in our affinity mask, which a cpuset narrows too. At least 1. */
 int affinity_cpu_count(void);

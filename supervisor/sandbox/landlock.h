@@ -20,6 +20,7 @@ struct landlock_spec {
     /*
      * The pod has no namespaces. Do not list /proc, where the command lines of others are: it gets
      * the files that describe the machine, and the caller's own folder, but not its children's.
+     * Nor /dev/shm: it gets to make and use files there, but not to list them.
      * Newer kernels also refuse it TCP but through the broker, and signals to the outside.
      */
     bool shares_host;
