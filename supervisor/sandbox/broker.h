@@ -1,8 +1,8 @@
 /*
  * For a pod that shares the host: answers the system calls that its filter cannot judge. It makes,
- * binds and connects the pod's TCP sockets, on loopback alone; keeps signals and scheduling within
- * the pod; and changes modes and times within its home. It runs in the keeper, which must be a
- * subreaper: the pod is the keeper's descendants. It takes over SIGALRM and ITIMER_REAL.
+ * binds and connects the pod's sockets, on loopback or in its home; keeps signals and scheduling
+ * within the pod; and changes modes and times within its home. It runs in the keeper, which must be
+ * a subreaper: the pod is the keeper's descendants. It takes over SIGALRM and ITIMER_REAL.
  */
 #pragma once
 
@@ -25,7 +25,8 @@ DEFINE_RELEASE(broker)
 
 /*
  * In a child of the keeper, straight after filter_load, and while it still has the keeper's
- * descriptors, which are close-on-exec. Takes `listener_fd`.
+ * descriptors, which are close-on-exec. It must have no capability, and lead a session. Takes
+ * `listener_fd`.
  */
 int broker_enlist(const struct broker *broker, int listener_fd, struct error *err);
 
