@@ -70,7 +70,7 @@ def test_every_format_gives_the_same_files(alice, built):
             loaded = alice.run("image", "load", *words, stdin=stdin)
             assert f"Loaded image engine:2, {built.digest}." in loaded.out
             (root,) = await_folders(alice, 1)
-            assert os.listdir(root / "app") == ["version"]
+            assert list((root / "app").iterdir()) == [root / "app/version"]
             assert (root / "app/version").read_text() == "two\n"
             assert (root / "app/version").stat().st_mode & 0o7777 == 0o755
     image = next(each for each in alice.json("image", "ls") if each["name"] == "engine:2")
