@@ -112,7 +112,7 @@ static int run_unpack(struct args *args, struct error *err)
                          "only a node starts the unpacker; see `sotto image load --help`");
     prctl(PR_SET_NAME, "sotto-unpack");
     signal(SIGHUP, SIG_IGN); /* `pkill -HUP sotto` is meant for the node */
-    return unpack_main(max_bytes, args_operand(args, 1));
+    unpack_main(max_bytes, args_operand(args, 1));
 }
 
 const struct command unpack_command = {

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdnoreturn.h>
+
 #include "runtime/base/json.h"
 #include "runtime/resource/unpacker.h"
 
@@ -18,4 +20,4 @@ struct unpack_spec {
 int unpack_archive(const struct unpack_spec *spec, json_t **out_images, struct error *err);
 
 /* What `sotto unpack` runs. */
-int unpack_main(int64_t max_bytes, const char *name);
+noreturn void unpack_main(int64_t max_bytes, const char *name);

@@ -148,6 +148,11 @@ static const struct rule without_landlock[] = {
     { 0 },
 };
 
+static const struct rule for_only_files[] = {
+    { DENY, "socket socketpair execve execveat prlimit64 chmod fchmodat truncate" },
+    { 0 },
+};
+
 static void add_rules(struct rulebook *book, const struct rule *rules, bool has_broker)
 {
     for (; rules->calls; rules++) {
@@ -168,6 +173,27 @@ static void add_old_families(struct rulebook *book)
                 &(struct rule){ NO_FAMILY, "socket socketpair", { { 0, SCMP_CMP_EQ, family } } });
 }
 
+static void choose_rules(struct rulebook *book, const struct filter_spec *spec)
+{
+    add_rules(book, for_all, false);
+    if (spec->only_files) {
+        add_rules(book, for_only_files, false);
+        add_rules(book, without_scopes, false);
+        add_rules(book, without_landlock, false);
+    } else if (spec->shares_host) {
+        add_rules(book, for_shared_host, spec->has_broker);
+        if (spec->landlock_abi < LANDLOCK_ABI_SCOPES)
+            add_rules(book, without_scopes, spec->has_broker);
+        if (spec->landlock_abi < LANDLOCK_ABI_TRUNCATE)
+            add_rules(book, without_truncate, spec->has_broker);
+        if (spec->landlock_abi < 1)
+            add_rules(book, without_landlock, spec->has_broker);
+    } else {
+        add_rules(book, for_namespaces, false);
+        add_old_families(book);
+    }
+}
+
 int filter_compile(const struct filter_spec *spec, struct filter **out, struct error *err)
 {
     /* libseccomp cannot compare the number of a call. */
@@ -182,16 +208,7 @@ int filter_compile(const struct filter_spec *spec, struct filter **out, struct e
     if (rulebook_new(&book, err) < 0)
         return -1;
     filter->has_broker = spec->shares_host && spec->has_broker;
-    add_rules(book, for_all, filter->has_broker);
-    add_rules(book, spec->shares_host ? for_shared_host : for_namespaces, filter->has_broker);
-    if (!spec->shares_host)
-        add_old_families(book);
-    if (spec->shares_host && spec->landlock_abi < LANDLOCK_ABI_SCOPES)
-        add_rules(book, without_scopes, filter->has_broker);
-    if (spec->shares_host && spec->landlock_abi < LANDLOCK_ABI_TRUNCATE)
-        add_rules(book, without_truncate, filter->has_broker);
-    if (spec->shares_host && spec->landlock_abi < 1)
-        add_rules(book, without_landlock, filter->has_broker);
+    choose_rules(book, spec);
 
     buf_append(&filter->program, ceiling, sizeof ceiling);
     if (rulebook_export(book, &filter->program, err) < 0)

@@ -11,6 +11,8 @@ struct filter_spec {
     int landlock_abi; /* in force, if it shares the host */
     /* If it shares the host: a broker answers some calls, which would otherwise be denied. */
     bool has_broker;
+    /* Instead of all the above: it is no pod, but a helper of ours that only reads and writes. */
+    bool only_files;
 };
 
 struct filter;

@@ -12,7 +12,6 @@
 #include "runtime/base/text.h"
 
 /* What is newer than the headers of Debian 12. */
-#define ABI_REFER 2
 #define ABI_TCP 4
 #define ABI_IOCTL 5
 #define ACCESS_TRUNCATE (UINT64_C(1) << 14)
@@ -73,7 +72,7 @@ static struct handled handled_by(const struct landlock_spec *spec)
 {
     struct handled handled = { .files = OF_FIRST_ABI };
 
-    if (spec->abi >= ABI_REFER)
+    if (spec->abi >= LANDLOCK_ABI_REFER)
         handled.files |= LANDLOCK_ACCESS_FS_REFER;
     if (spec->abi >= LANDLOCK_ABI_TRUNCATE)
         handled.files |= ACCESS_TRUNCATE;

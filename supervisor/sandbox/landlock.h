@@ -6,6 +6,7 @@
 #include "runtime/base/error.h"
 
 /* What each version added, where we depend on it. */
+#define LANDLOCK_ABI_REFER 2 /* links and renames between folders */
 #define LANDLOCK_ABI_TRUNCATE 3
 #define LANDLOCK_ABI_SCOPES 6 /* signals and abstract sockets */
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import types
+from pathlib import Path
 
 import pytest
 from harness import children_of, command_line, is_alive, wait_for
@@ -23,6 +24,7 @@ def built(tmp_path_factory):
         (root / "app/old").mkdir(parents=True)
         (root / "app/old/file").write_text("old\n")
         (root / "app/gone").write_text("gone\n")
+        (root / "数据").write_text("data\n")
         (root / "app/version").write_text("1\n")
     settings = ['--entrypoint=["sh","-c"]', '--cmd=["echo $GREETING $PWD; cat version; ls"]']
     settings += ["--env=GREETING=hello", "--workingdir=/app"]
@@ -72,6 +74,7 @@ def test_every_format_gives_the_same_files(alice, built):
             (root,) = await_folders(alice, 1)
             assert list((root / "app").iterdir()) == [root / "app/version"]
             assert (root / "app/version").read_text() == "two\n"
+            assert (root / "数据").read_text() == "data\n"
             assert (root / "app/version").stat().st_mode & 0o7777 == 0o755
     image = next(each for each in alice.json("image", "ls") if each["name"] == "engine:2")
     assert image["manifests"] == [manifest_digest(built.zstd)]
@@ -137,6 +140,19 @@ def test_a_load_that_is_cut_off_leaves_nothing(alice, built, victim):
     wait_for(lambda: not is_alive(unpacker), "the unpacker to end")
     await_folders(alice, 0)
     assert listed(alice) == {}
+
+
+def test_the_unpacker_is_confined_and_has_nothing_of_the_node(alice, built):
+    _, unpacker = begin_load(alice, built.docker)
+    process = Path(f"/proc/{unpacker}")
+    wait_for(
+        lambda: "NoNewPrivs:\t1\nSeccomp:\t2\n" in (process / "status").read_text(), "a filter"
+    )
+    assert (process / "environ").read_bytes() == b""
+    held = [link.readlink() for link in (process / "fd").iterdir()]
+    assert {
+        path.parts[len(alice.root.parts) + 1] for path in held if alice.root in path.parents
+    } == {"images"}
 
 
 def test_loads_run_side_by_side_up_to_a_limit(alice, built):
