@@ -13,6 +13,26 @@ static void print_capacity(const json_t *capacity)
     print_line(stdout, "%-12s %s in use", "Replicas", json_get_text(words, "replicas"));
 }
 
+static void print_sandbox(const json_t *sandbox)
+{
+    AUTO(buf_release) struct buf guards = { 0 };
+    const char *what;
+    json_t *why;
+
+    buf_append_text(&guards, json_get_bool(sandbox, "seccomp") ? "seccomp" : "no seccomp");
+    if (json_get_int(sandbox, "landlock_abi") > 0)
+        buf_printf(&guards, ", Landlock ABI %d", (int)json_get_int(sandbox, "landlock_abi"));
+    buf_printf(&guards, ", limits by %s", json_get_text_or(sandbox, "limits", "nothing"));
+    if (json_get_bool(sandbox, "private_network"))
+        buf_append_text(&guards, ", private network");
+    if (json_get_bool(sandbox, "images"))
+        buf_printf(&guards, ", images under %s", json_get_text_or(sandbox, "runtime", "sotto"));
+    print_line(stdout, "%-12s %s%s: %s", "Sandbox", json_get_text_or(sandbox, "level", "unknown"),
+               json_get_bool(sandbox, "chosen") ? ", as configured" : "", buf_text(&guards));
+    json_object_foreach(json_object_get(sandbox, "lacks"), what, why)
+        print_line(stdout, "%-12s %s: %s", "Lacking", what, json_string_value(why));
+}
+
 static void print_overview(const json_t *status)
 {
     json_t *controllers = json_object_get(status, "controllers");
@@ -34,6 +54,8 @@ static void print_overview(const json_t *status)
         print_line(stdout, "%-12s in-process", "Controllers");
     if (json_is_object(capacity))
         print_capacity(capacity);
+    if (json_is_object(json_object_get(status, "sandbox")))
+        print_sandbox(json_object_get(status, "sandbox"));
 }
 
 static int run(struct args *args, struct error *err)
@@ -62,7 +84,7 @@ static int run(struct args *args, struct error *err)
 
 const struct command status_command = {
     .name = "status",
-    .summary = "Show the node's modules, processes, peers and capacity",
+    .summary = "Show the node's modules, processes, peers, capacity and sandbox",
     .options = (const struct option[]){ OPTION_JSON, { NULL } },
     .calls_node = true,
     .run = run,
