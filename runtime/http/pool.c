@@ -229,7 +229,7 @@ static void on_dialled(void *arg, int fd, const struct error *err)
     } else {
         connection->h1 = h1_backend_new(connection->stream, fd, &connection->step);
         become_ready(connection);
-        soon_schedule(&connection->step);
+        on_step(connection);
     }
 }
 
