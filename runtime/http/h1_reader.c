@@ -8,16 +8,9 @@
 
 /* A head, or what lies between two pieces of a body, with all its punctuation. */
 #define FRAMING_MAX_BYTES (HTTP_PATH_MAX_BYTES + HTTP_FIELDS_MAX_BYTES + 4096)
+#define CONNECTION_OPTIONS_MAX 16
 
-static bool is_request(const struct h1_reader *reader)
-{
-    return reader->parser.type == HTTP_REQUEST;
-}
-
-/*
- * Some releases of llhttp let pass a stray CR, a folded line, or any two bytes after a chunk. Small
- * servers do end their lines with a bare LF, which can mislead nobody once we have rewritten them.
- */
+/* Some releases of llhttp let pass a stray CR or LF, a folded line, or any bytes after a chunk. */
 static int check_framing(struct h1_reader *reader, const char *end)
 {
     reader->framing_bytes += (size_t)(end - reader->unchecked);
@@ -29,7 +22,7 @@ static int check_framing(struct h1_reader *reader, const char *end)
 
         if (reader->follows_chunk && c != '\r')
             return error_set(reader->err, ERROR_INVALID, "a chunk is longer than it said");
-        if (previous == '\r' ? c != '\n' : c == '\n' && is_request(reader))
+        if ((previous == '\r') != (c == '\n'))
             return error_set(reader->err, ERROR_INVALID, "a line does not end with CR LF");
         if (previous == '\n' && (c == ' ' || c == '\t'))
             return error_set(reader->err, ERROR_INVALID, "a line starts with a blank");
@@ -201,20 +194,26 @@ static int check_length(const struct h1_reader *reader, struct error *err)
 }
 
 /* Done on arrival, so that a sender cannot name, and so remove, a field that we add later. */
-static void drop_connection_fields(struct http_fields *fields)
+static int drop_connection_fields(struct http_fields *fields, struct error *err)
 {
     AUTO(buf_release) struct buf names = { 0 };
+    size_t count = 0;
     char *rest;
 
     HTTP_FOREACH(field, fields)
         if (text_equal(field.name, "connection") && strcasecmp(field.value, "keep-alive") != 0)
             buf_printf(&names, "%s,", field.value);
     if (!names.length)
-        return;
-    for (char *name = strtok_r(buf_text(&names), ", \t", &rest); name && fields->count;
-         name = strtok_r(NULL, ", \t", &rest))
-        if (strcasecmp(name, "proxy-authorization") != 0)
+        return 0;
+    for (char *name = strtok_r(buf_text(&names), ", \t", &rest); name;
+         name = strtok_r(NULL, ", \t", &rest)) {
+        if (++count > CONNECTION_OPTIONS_MAX)
+            return error_set(err, ERROR_LIMIT, "Connection has more than %d options",
+                             CONNECTION_OPTIONS_MAX);
+        if (strcasecmp(name, "proxy-authorization") != 0) /* it is meant for us */
             http_fields_set(fields, name, NULL);
+    }
+    return 0;
 }
 
 static int finish_request(struct h1_reader *reader, struct error *err)
@@ -255,9 +254,9 @@ static enum h1_progress finish_head(struct h1_reader *reader, struct error *err)
         return error_set(err, ERROR_INVALID, "the version is neither HTTP/1.0 nor HTTP/1.1");
     reader->is_old = parser->http_minor == 0;
     if (check_length(reader, err) < 0 ||
-        (is_request(reader) ? finish_request : finish_answer)(reader, err) < 0)
+        (parser->type == HTTP_REQUEST ? finish_request : finish_answer)(reader, err) < 0 ||
+        drop_connection_fields(&head->fields, err) < 0)
         return H1_BAD;
-    drop_connection_fields(&head->fields);
     reader->keeps_alive = !reader->ends_at_close && !(parser->flags & F_CONNECTION_CLOSE) &&
                           (!reader->is_old || (parser->flags & F_CONNECTION_KEEP_ALIVE));
     reader->part = head->is_last || (head->status && head->status < 200) ? H1_AT_END : H1_IN_BODY;
@@ -271,6 +270,18 @@ static enum h1_progress finish_message(struct h1_reader *reader)
 {
     begin_message(reader, (llhttp_type_t)reader->parser.type);
     return H1_END;
+}
+
+/* Our own reasons are clearer than llhttp's, so they come first. */
+static int explain_failure(struct h1_reader *reader, const char *input_end)
+{
+    const char *at = llhttp_get_error_pos(&reader->parser);
+
+    if (*reader->err->message ||
+        (at >= reader->unchecked && check_framing(reader, at < input_end ? at + 1 : at) < 0))
+        return -1;
+    return error_set(reader->err, ERROR_INVALID, "this is not HTTP/1.1 (%s)",
+                     llhttp_get_error_reason(&reader->parser));
 }
 
 enum h1_progress h1_read(struct h1_reader *reader, struct buf *input, struct error *err)
@@ -290,9 +301,7 @@ enum h1_progress h1_read(struct h1_reader *reader, struct buf *input, struct err
 
     llhttp_errno_t result = llhttp_execute(&reader->parser, start, input->length);
     if (result != HPE_OK && result != HPE_PAUSED)
-        return *err->message ? H1_BAD
-                             : error_set(err, ERROR_INVALID, "this is not HTTP/1.1 (%s)",
-                                         llhttp_get_error_reason(&reader->parser));
+        return explain_failure(reader, start + input->length);
 
     const char *end =
         result == HPE_OK ? start + input->length : llhttp_get_error_pos(&reader->parser);

@@ -1,78 +1,18 @@
-#include "runtime/http/h2.h"
-
-#include <nghttp2/nghttp2.h>
-#include <string.h>
-
+/* The session, and what arrives on it. */
 #include "runtime/base/alloc.h"
 #include "runtime/base/text.h"
 #include "runtime/http/h2_fields.h"
+#include "runtime/http/h2_parts.h"
 
 /* HTTP/2 counts 32 bytes more for each field. */
 #define HEADER_LIST_MAX_BYTES (HTTP_FIELDS_MAX_BYTES + 32 * HTTP_MAX_FIELDS)
 /* Frames that the other side has provoked, such as resets, and does not let us send. */
 #define QUEUED_FRAMES_MAX (16 * H2_MAX_STREAMS)
 
-struct h2_stream {
-    TAILQ_ENTRY(h2_stream) link;
-    struct h2_session *session; /* NULL once closed */
-    int32_t id;
-    const struct h2_stream_events *events;
-    void *arg;
-    struct http_head *head; /* while it is arriving */
-    int refusal;            /* the status that the arriving request has earned, or 0 */
-    struct buf output;
-    struct http_fields our_trailers, their_trailers;
-    bool began, finishing, finished; /* our side: the head has gone; the end is due; it has gone */
-    bool ended, declined;            /* the other side */
-    bool is_left;                    /* by its user, so that it frees itself */
-};
-
-struct h2_session {
-    nghttp2_session *nghttp2;
-    struct h2_session_spec spec;
-    TAILQ_HEAD(, h2_stream) streams;
-    size_t stream_count;
-    struct http_head *request; /* during on_request, unless it has been taken */
-    bool greeted, closing, dying;
-};
-
-static const struct h2_stream_events no_events;
-
-static void want_output(struct h2_session *session)
-{
-    if (session && !session->dying)
-        session->spec.on_output(session->spec.arg);
-}
-
-/* Streams are looked up for each event, because any callback may have freed any of them. */
-static struct h2_stream *find(nghttp2_session *nghttp2, int32_t id)
-{
-    return nghttp2_session_get_stream_user_data(nghttp2, id);
-}
-
-static struct h2_stream *stream_new(struct h2_session *session)
-{
-    struct h2_stream *stream = NEW(struct h2_stream);
-
-    *stream = (struct h2_stream){ .session = session, .events = &no_events };
-    stream->head = NEW(struct http_head);
-    session->stream_count++;
-    TAILQ_INSERT_TAIL(&session->streams, stream, link);
-    return stream;
-}
-
-static void stream_detach(struct h2_session *session, struct h2_stream *stream)
-{
-    nghttp2_session_set_stream_user_data(session->nghttp2, stream->id, NULL);
-    TAILQ_REMOVE(&session->streams, stream, link);
-    session->stream_count--;
-    stream->session = NULL;
-}
-
 static void stream_close(struct h2_session *session, struct h2_stream *stream,
                          const struct error *err)
 {
-    stream_detach(session, stream);
+    h2_stream_detach(session, stream);
     if (stream->is_left || (stream->head && session->spec.on_request)) /* nobody has it */
         h2_stream_free(stream);
     else if (stream->events->on_close)
@@ -82,7 +22,7 @@ static void stream_close(struct h2_session *session, struct h2_stream *stream,
 static int on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *session)
 {
     if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
-        struct h2_stream *stream = stream_new(session);
+        struct h2_stream *stream = h2_stream_new(session);
 
         stream->id = frame->hd.stream_id;
         nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
@@ -95,7 +35,7 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
                      size_t name_length, const uint8_t *value, size_t value_length,
                      UNUSED uint8_t flags, UNUSED void *session)
 {
-    struct h2_stream *stream = find(nghttp2, frame->hd.stream_id);
+    struct h2_stream *stream = h2_find(nghttp2, frame->hd.stream_id);
     struct http_field field = { (const char *)name, (const char *)value, name_length,
                                 value_length };
     struct error err;
@@ -144,7 +84,7 @@ static void deliver_response(struct h2_stream *stream)
 static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *arg)
 {
     struct h2_session *session = arg;
-    struct h2_stream *stream = find(nghttp2, frame->hd.stream_id);
+    struct h2_stream *stream = h2_find(nghttp2, frame->hd.stream_id);
     bool is_last = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
 
     session->greeted |= frame->hd.type == NGHTTP2_SETTINGS;
@@ -157,7 +97,7 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
         else
             deliver_response(stream);
     }
-    stream = find(nghttp2, frame->hd.stream_id);
+    stream = h2_find(nghttp2, frame->hd.stream_id);
     if (stream && is_last) {
         stream->ended = true;
         if (stream->events->on_end)
@@ -170,7 +110,7 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
 static int on_data(nghttp2_session *nghttp2, UNUSED uint8_t flags, int32_t id, const uint8_t *bytes,
                    size_t length, UNUSED void *session)
 {
-    struct h2_stream *stream = find(nghttp2, id);
+    struct h2_stream *stream = h2_find(nghttp2, id);
 
     if (nghttp2_session_consume_connection(nghttp2, length) != 0)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
@@ -181,7 +121,7 @@ static int on_data(nghttp2_session *nghttp2, UNUSED uint8_t flags, int32_t id, c
 
 static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *session)
 {
-    struct h2_stream *stream = find(nghttp2, id);
+    struct h2_stream *stream = h2_find(nghttp2, id);
     struct error err;
 
     if (!stream)
@@ -196,58 +136,16 @@ static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, 
     return 0;
 }
 
-static ssize_t on_read(nghttp2_session *nghttp2, int32_t id, uint8_t *to, size_t room,
-                       uint32_t *flags, UNUSED nghttp2_data_source *source, UNUSED void *session)
-{
-    struct h2_stream *stream = find(nghttp2, id);
-
-    if (!stream)
-        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-
-    size_t length = MIN(room, stream->output.length);
-    memcpy(to, buf_data(&stream->output), length);
-    buf_consume(&stream->output, length);
-    buf_trim(&stream->output);
-    if (!stream->finishing || stream->output.length)
-        return length ? (ssize_t)length : NGHTTP2_ERR_DEFERRED;
-    *flags |= NGHTTP2_DATA_FLAG_EOF;
-    if (stream->our_trailers.count) {
-        AUTO(h2_fields_release) struct h2_fields list;
-
-        h2_fields_of_trailers(&list, &stream->our_trailers);
-        *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
-        if (nghttp2_submit_trailer(nghttp2, id, list.items, list.count) != 0)
-            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    }
-    return (ssize_t)length;
-}
-
-static void reset_and_free(struct h2_stream *stream, uint32_t code)
-{
-    if (stream->session) {
-        /* One that both sides have ended is about to close by itself. */
-        if (!h2_is_complete(stream))
-            nghttp2_submit_rst_stream(stream->session->nghttp2, 0, stream->id, code);
-        want_output(stream->session);
-        stream_detach(stream->session, stream);
-    }
-    buf_release(&stream->output);
-    http_fields_release(&stream->our_trailers);
-    http_fields_release(&stream->their_trailers);
-    http_head_free(stream->head);
-    free(stream);
-}
-
 static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, UNUSED void *session)
 {
-    struct h2_stream *stream = find(nghttp2, frame->hd.stream_id);
+    struct h2_stream *stream = h2_find(nghttp2, frame->hd.stream_id);
 
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
     stream->began = true;
     stream->finished = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     if (stream->finished && stream->is_left)
-        reset_and_free(stream, NGHTTP2_NO_ERROR);
+        h2_stream_reset(stream, NGHTTP2_NO_ERROR);
     else if (frame->hd.type == NGHTTP2_DATA && stream->events->on_sent)
         stream->events->on_sent(stream->arg);
     return 0;
@@ -297,7 +195,7 @@ struct h2_session *h2_session_new(const struct h2_session_spec *spec)
         h2_session_free(session, NULL);
         return NULL;
     }
-    want_output(session);
+    h2_want_output(session);
     return session;
 }
 
@@ -322,7 +220,7 @@ int h2_session_receive(struct h2_session *session, const uint8_t *bytes, size_t 
         return error_set(err, ERROR_INVALID, "HTTP/2: %s", nghttp2_strerror((int)result));
     if (nghttp2_session_get_outbound_queue_size(session->nghttp2) > QUEUED_FRAMES_MAX)
         return error_set(err, ERROR_LIMIT, "HTTP/2: the other side sends, and does not read");
-    want_output(session);
+    h2_want_output(session);
     return 0;
 }
 
@@ -356,7 +254,7 @@ void h2_session_close(struct h2_session *session)
     nghttp2_submit_goaway(session->nghttp2, 0,
                           nghttp2_session_get_last_proc_stream_id(session->nghttp2),
                           NGHTTP2_NO_ERROR, NULL, 0);
-    want_output(session);
+    h2_want_output(session);
 }
 
 size_t h2_session_stream_count(const struct h2_session *session)
@@ -377,156 +275,4 @@ bool h2_session_has_room(const struct h2_session *session)
     return !session->closing && nghttp2_session_check_request_allowed(session->nghttp2) &&
            session->stream_count <
                (session->greeted ? MIN(theirs, H2_MAX_STREAMS) : H2_MAX_STREAMS);
-}
-
-static const nghttp2_data_provider *body_after(const struct http_head *head)
-{
-    static const nghttp2_data_provider body = { .read_callback = on_read };
-
-    return head->is_last ? NULL : &body;
-}
-
-int h2_request_head(struct h2_session *session, const struct http_head *request,
-                    struct h2_stream **out, struct error *err)
-{
-    if (session->dying)
-        return error_set(err, ERROR_UNAVAILABLE, "HTTP/2: the session is ending");
-
-    AUTO(h2_fields_release) struct h2_fields list;
-    struct h2_stream *stream = stream_new(session);
-
-    h2_fields_of_head(&list, request);
-    stream->id = nghttp2_submit_request(session->nghttp2, NULL, list.items, list.count,
-                                        body_after(request), stream);
-    if (stream->id < 0) {
-        error_set(err, ERROR_UNAVAILABLE, "HTTP/2: %s", nghttp2_strerror(stream->id));
-        stream_detach(session, stream);
-        h2_stream_free(stream);
-        return -1;
-    }
-    want_output(session);
-    *out = stream;
-    return 0;
-}
-
-int h2_request(struct h2_session *session, const char *method, const char *authority,
-               const char *path, struct h2_stream **out, struct error *err)
-{
-    struct http_head request = { .path = (char *)(path ? path : "") };
-
-    text_copy(request.method, sizeof request.method, method);
-    text_copy(request.authority, sizeof request.authority, authority);
-    return h2_request_head(session, &request, out, err);
-}
-
-struct http_head *h2_take_request(struct h2_stream *stream)
-{
-    return MOVE(stream->session->request);
-}
-
-void h2_listen(struct h2_stream *stream, const struct h2_stream_events *events, void *arg)
-{
-    stream->events = events;
-    stream->arg = arg;
-}
-
-void h2_respond_head(struct h2_stream *stream, const struct http_head *head)
-{
-    if (!stream->session)
-        return;
-
-    AUTO(h2_fields_release) struct h2_fields list;
-    nghttp2_session *nghttp2 = stream->session->nghttp2;
-
-    h2_fields_of_head(&list, head);
-    stream->finishing |= head->is_last;
-    if ((head->status < 200
-             ? nghttp2_submit_headers(nghttp2, 0, stream->id, NULL, list.items, list.count, NULL)
-             : nghttp2_submit_response(nghttp2, stream->id, list.items, list.count,
-                                       body_after(head))) != 0)
-        nghttp2_submit_rst_stream(nghttp2, 0, stream->id, NGHTTP2_INTERNAL_ERROR);
-    want_output(stream->session);
-}
-
-void h2_respond(struct h2_stream *stream, int status)
-{
-    h2_respond_head(stream, &(struct http_head){ .status = status });
-}
-
-/* Resuming fails, harmlessly, when the stream was not waiting for data. */
-static void resume(struct h2_stream *stream)
-{
-    if (stream->session)
-        nghttp2_session_resume_data(stream->session->nghttp2, stream->id);
-    want_output(stream->session);
-}
-
-void h2_write(struct h2_stream *stream, const void *bytes, size_t length)
-{
-    if (stream->session)
-        buf_append(&stream->output, bytes, length);
-    resume(stream);
-}
-
-size_t h2_unsent(const struct h2_stream *stream)
-{
-    return stream->output.length;
-}
-
-void h2_finish_with(struct h2_stream *stream, const struct http_fields *trailers)
-{
-    if (trailers) {
-        buf_append(&stream->our_trailers.text, buf_data(&trailers->text), trailers->text.length);
-        stream->our_trailers.count += trailers->count;
-    }
-    h2_finish(stream);
-}
-
-void h2_finish(struct h2_stream *stream)
-{
-    stream->finishing = true;
-    resume(stream);
-}
-
-void h2_consume(struct h2_stream *stream, size_t length)
-{
-    if (stream->session)
-        nghttp2_session_consume_stream(stream->session->nghttp2, stream->id, length);
-    want_output(stream->session);
-}
-
-struct http_fields *h2_trailers(struct h2_stream *stream)
-{
-    return &stream->their_trailers;
-}
-
-bool h2_is_complete(const struct h2_stream *stream)
-{
-    return stream->ended && stream->finished;
-}
-
-bool h2_was_declined(const struct h2_stream *stream)
-{
-    return stream->declined || !stream->began;
-}
-
-void h2_stream_free(struct h2_stream *stream)
-{
-    if (stream)
-        reset_and_free(stream, NGHTTP2_CANCEL);
-}
-
-void h2_stream_decline(struct h2_stream *stream)
-{
-    reset_and_free(stream, NGHTTP2_REFUSED_STREAM);
-}
-
-void h2_stream_leave(struct h2_stream *stream)
-{
-    if (stream->session && stream->finishing && !stream->finished) {
-        stream->events = &no_events;
-        stream->is_left = true;
-    } else {
-        reset_and_free(stream, stream->finished ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
-    }
 }

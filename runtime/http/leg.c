@@ -1,7 +1,8 @@
-#include "runtime/http/leg_driver.h"
+#include "runtime/http/leg.h"
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/text.h"
+#include "runtime/http/leg_driver.h"
 
 /* Of a body that has no reader yet. Reading on until then notices most callers that leave. */
 #define HELD_MAX_BYTES (32 * 1024)

@@ -93,6 +93,7 @@ static void requests_in_doubt_are_refused_and_their_connections_closed(void **st
         { 400, CHUNKED "-1\r\nx\r\n0\r\n\r\n" },
         { 400, CHUNKED "10000000000000001\r\nx\r\n0\r\n\r\n" },
         { 400, CHUNKED "0\r\nA b: c\r\n\r\n" },
+        { 431, GET "Connection: a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q\r\n\r\n" },
         { 501, GET "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n" },
         { 400, "CONNECT a:80 HTTP/1.1\r\nContent-Length: 1\r\n\r\nx" },
         { 403, "CONNECT forbidden:80 HTTP/1.1\r\n\r\n" GET "\r\n" },

@@ -93,7 +93,6 @@ static void plain_servers_are_understood(void **state)
     static const char *const answers[] = {
         "HTTP/1.0 200 OK\r\n\r\nhello",
         "HTTP/1.1 200\r\nContent-Length: 5\r\n\r\nhello",
-        "HTTP/1.1 200 OK\nContent-Length: 5\n\nhello",
         "HTTP/1.1 100 Continue\r\n\r\n" HELLO,
         OK "Upgrade: h2\r\nConnection: Upgrade, close\r\n\r\nhello",
         OK "Transfer-Encoding: Chunked\r\n\r\n2;a=b\r\nhe\r\n3\r\nllo\r\n0\r\n\r\n",
@@ -116,6 +115,7 @@ static void an_answer_in_doubt_gives_502(void **state)
 {
     static const char *const answers[] = {
         "SSH-2.0-OpenSSH\r\n",
+        "HTTP/1.1 200 OK\nContent-Length: 5\n\nhello",
         "HTTP/1.1 099 Odd\r\n\r\n",
         "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n",
         OK "Content-Length: 1\r\nContent-Length: 2\r\n\r\nxx",

@@ -1,0 +1,39 @@
+/* What h2.c and h2_stream.c share. */
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include "runtime/http/h2.h"
+
+struct h2_stream {
+    TAILQ_ENTRY(h2_stream) link;
+    struct h2_session *session; /* NULL once closed */
+    int32_t id;
+    const struct h2_stream_events *events;
+    void *arg;
+    struct http_head *head; /* while it is arriving */
+    int refusal;            /* the status that the arriving request has earned, or 0 */
+    struct buf output;
+    struct http_fields our_trailers, their_trailers;
+    bool began, finishing, finished; /* our side: the head has gone; the end is due; it has gone */
+    bool ended, declined;            /* the other side */
+    bool is_left;                    /* by its user, so that it frees itself */
+};
+
+struct h2_session {
+    nghttp2_session *nghttp2;
+    struct h2_session_spec spec;
+    TAILQ_HEAD(, h2_stream) streams;
+    size_t stream_count;
+    struct http_head *request; /* during on_request, unless it has been taken */
+    bool greeted, closing, dying;
+};
+
+/* Accepts NULL. */
+void h2_want_output(struct h2_session *session);
+/* Streams are looked up for each event, because any callback may have freed any of them. */
+struct h2_stream *h2_find(nghttp2_session *nghttp2, int32_t id);
+struct h2_stream *h2_stream_new(struct h2_session *session);
+void h2_stream_detach(struct h2_session *session, struct h2_stream *stream);
+/* As h2_stream_free, with the code for the reset. */
+void h2_stream_reset(struct h2_stream *stream, uint32_t code);
