@@ -151,7 +151,7 @@ static void attach(struct channel *channel, struct carrier *carrier)
     schedule_pump(channel);
 }
 
-static void on_request(void *arg, struct h2_stream *stream, const struct h2_head *head)
+static void on_request(void *arg, struct h2_stream *stream, const struct http_head *head)
 {
     struct channel *channel = arg;
 

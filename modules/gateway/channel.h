@@ -18,7 +18,7 @@ struct channel_spec {
     int32_t stream_window_bytes;
     void *arg;
     /* Set if the peer makes the requests. */
-    void (*on_request)(void *arg, struct h2_stream *stream, const struct h2_head *head);
+    void (*on_request)(void *arg, struct h2_stream *stream, const struct http_head *head);
     /* The carrier is gone. If `fatal`, the channel is over too, and the owner must free it. */
     void (*on_lost)(void *arg, const struct error *err, bool fatal);
 };

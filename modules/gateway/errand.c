@@ -263,13 +263,9 @@ static void on_timer(void *arg)
     advance(arg, stop_waiting(arg));
 }
 
-/* Servers that follow CGI read "_" in a field's name as "-". */
 static void name_source(struct http_fields *fields, const char *domain)
 {
-    static const char *const reserved[] = { "kuscia-", "kuscia_", "sotto-", "sotto_" };
-
-    for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
-        http_fields_remove_prefixed(fields, reserved[i]);
+    http_fields_remove_reserved(fields);
     http_fields_add(fields, FIELD_SOURCE, domain);
 }
 

@@ -199,7 +199,7 @@ static void on_message_end(void *arg)
 }
 
 void exchange_serve(struct exchanges *exchanges, const char *peer, struct h2_stream *stream,
-                    const struct h2_head *head)
+                    const struct http_head *head)
 {
     static const struct h2_stream_events events = { .on_data = on_data,
                                                     .on_end = on_message_end,

@@ -21,4 +21,4 @@ void exchange_send(struct exchanges *exchanges, struct h2_session *session, cons
                    const json_t *message, struct reply *reply);
 /* Takes the stream. */
 void exchange_serve(struct exchanges *exchanges, const char *peer, struct h2_stream *stream,
-                    const struct h2_head *head);
+                    const struct http_head *head);

@@ -34,7 +34,7 @@ struct gateway {
 };
 
 static void on_request(void *arg, const char *peer, enum lane lane, struct h2_stream *stream,
-                       const struct h2_head *head)
+                       const struct http_head *head)
 {
     struct gateway *gateway = arg;
 

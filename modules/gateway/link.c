@@ -117,7 +117,7 @@ static void on_lost(void *arg, const struct error *err, bool fatal)
     note_change(slot->link, err);
 }
 
-static void on_stream(void *arg, struct h2_stream *stream, const struct h2_head *head)
+static void on_stream(void *arg, struct h2_stream *stream, const struct http_head *head)
 {
     struct slot *slot = arg;
 

@@ -17,7 +17,7 @@ enum lane {
 
 /* Takes the stream. */
 typedef void link_request_fn(void *arg, const char *peer, enum lane lane, struct h2_stream *stream,
-                             const struct h2_head *head);
+                             const struct http_head *head);
 
 struct link;
 

@@ -252,7 +252,7 @@ void tunnel_close(struct tunnel *tunnel, bool drain)
 }
 
 void tunnel_serve(struct tunnels *tunnels, const char *peer, struct h2_stream *stream,
-                  const struct h2_head *head)
+                  const struct http_head *head)
 {
     AUTO(memory_release) char *key = key_of(peer, head->authority);
     struct tunnel *tunnel =

@@ -28,4 +28,4 @@ void tunnel_close(struct tunnel *tunnel, bool drain);
 
 /* Takes the stream. Only the peer that a tunnel was opened for can reach it. */
 void tunnel_serve(struct tunnels *tunnels, const char *peer, struct h2_stream *stream,
-                  const struct h2_head *head);
+                  const struct http_head *head);

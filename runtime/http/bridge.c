@@ -59,9 +59,8 @@ static void on_request_end(void *arg, const struct http_fields *trailers)
     struct bridge *bridge = arg;
     AUTO(http_fields_release) struct http_fields kept = { 0 };
 
-    HTTP_FOREACH(field, trailers)
-        if (!http_fields_get(&leg_request(bridge->caller)->fields, field.name))
-            http_fields_add(&kept, field.name, field.value);
+    http_fields_copy(&kept, trailers);
+    http_fields_remove_reserved(&kept);
     leg_end(bridge->backend, &kept);
 }
 

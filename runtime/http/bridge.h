@@ -1,6 +1,6 @@
 /*
  * Passes a caller's request to a backend and the answer back, both at once, at the pace of the
- * slower side.
+ * slower side. The request is over when its answer is. Its trailers lose their reserved fields.
  */
 #pragma once
 

@@ -120,8 +120,11 @@ void h1_write_end(struct h1_writer *writer, struct buf *out, const struct http_f
 
 void h1_write_refusal(struct buf *out, int status, const char *text)
 {
+    buf_printf(out, "HTTP/1.1 %d %s\r\n", status, http_status_text(status));
+    if (status == 407)
+        buf_append_text(out, "proxy-authenticate: " HTTP_PROXY_CHALLENGE "\r\n");
     buf_printf(out,
-               "HTTP/1.1 %d %s\r\ncontent-type: text/plain; charset=utf-8\r\n"
-               "content-length: %zu\r\nconnection: close\r\n\r\n%s\n",
-               status, http_status_text(status), strlen(text) + 1, text);
+               "content-type: text/plain; charset=utf-8\r\ncontent-length: %zu\r\n"
+               "connection: close\r\n\r\n%s\n",
+               strlen(text) + 1, text);
 }

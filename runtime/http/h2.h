@@ -8,7 +8,6 @@
 #include "runtime/loop/loop.h"
 
 #define H2_MAX_STREAMS 256
-#define h2_head http_head
 
 struct h2_session;
 struct h2_stream;

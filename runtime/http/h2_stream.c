@@ -176,10 +176,8 @@ size_t h2_unsent(const struct h2_stream *stream)
 
 void h2_finish_with(struct h2_stream *stream, const struct http_fields *trailers)
 {
-    if (trailers) {
-        buf_append(&stream->our_trailers.text, buf_data(&trailers->text), trailers->text.length);
-        stream->our_trailers.count += trailers->count;
-    }
+    if (trailers)
+        http_fields_copy(&stream->our_trailers, trailers);
     h2_finish(stream);
 }
 

@@ -94,9 +94,19 @@ void http_fields_set(struct http_fields *fields, const char *name, const char *v
         http_fields_add(fields, name, value);
 }
 
-void http_fields_remove_prefixed(struct http_fields *fields, const char *prefix)
+/* Servers that follow CGI read "_" in a field's name as "-". */
+void http_fields_remove_reserved(struct http_fields *fields)
 {
-    remove_matching(fields, prefix, strlen(prefix));
+    static const char *const prefixes[] = { "kuscia-", "kuscia_", "sotto-", "sotto_" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        remove_matching(fields, prefixes[i], strlen(prefixes[i]));
+}
+
+void http_fields_copy(struct http_fields *to, const struct http_fields *from)
+{
+    buf_append(&to->text, buf_data(&from->text), from->text.length);
+    to->count += from->count;
 }
 
 void http_fields_release(struct http_fields *fields)
@@ -190,10 +200,8 @@ int http_trailers_take(struct http_fields *trailers, const struct http_field *fi
 bool http_field_is_hop_by_hop(const struct http_field *field)
 {
     static const char *const names[] = {
-        "connection",          "content-length",   "host",
-        "http2-settings",      "keep-alive",       "proxy-authenticate",
-        "proxy-authorization", "proxy-connection", "te",
-        "transfer-encoding",   "upgrade",
+        "connection",          "content-length",   "host", "http2-settings",    "keep-alive",
+        "proxy-authorization", "proxy-connection", "te",   "transfer-encoding", "upgrade",
     };
 
     return text_index(field->name, names, ARRAY_SIZE(names)) >= 0;

@@ -11,6 +11,8 @@
 #define HTTP_MAX_FIELDS 256
 #define HTTP_AUTHORITY_MAX_BYTES 320
 #define HTTP_PATH_MAX_BYTES (16 * 1024)
+/* The Proxy-Authenticate of our own 407s. */
+#define HTTP_PROXY_CHALLENGE "Basic realm=\"sotto\""
 
 /* In order, repeats included, with names in lower case. A zeroed struct is empty. */
 struct http_fields {
@@ -35,7 +37,10 @@ const char *http_fields_get(const struct http_fields *fields, const char *name);
 void http_fields_add(struct http_fields *fields, const char *name, const char *value);
 /* In place of all of that name. A NULL `value` only removes them. */
 void http_fields_set(struct http_fields *fields, const char *name, const char *value);
-void http_fields_remove_prefixed(struct http_fields *fields, const char *prefix);
+/* Those that only a gateway may set, which begin with "Kuscia-" or "Sotto-". */
+void http_fields_remove_reserved(struct http_fields *fields);
+/* Appends those of `from`. */
+void http_fields_copy(struct http_fields *to, const struct http_fields *from);
 void http_fields_release(struct http_fields *fields);
 
 /* A zeroed struct is a head with nothing in it. */

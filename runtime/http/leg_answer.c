@@ -57,6 +57,8 @@ void leg_answer(struct leg *leg, int status, const char *text)
         head = (struct http_head){ .status = status, .length = line.length, .has_length = true };
         http_fields_add(&head.fields, "content-type", "text/plain; charset=utf-8");
     }
+    if (head.status == 407)
+        http_fields_add(&head.fields, "proxy-authenticate", HTTP_PROXY_CHALLENGE);
     leg_respond(leg, &head);
     leg_write(leg, buf_data(&line), line.length);
     leg_end(leg, NULL);

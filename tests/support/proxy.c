@@ -42,12 +42,6 @@ int loopback_connect(int port)
     return fd_move(&fd);
 }
 
-static void copy_fields(struct http_fields *to, const struct http_fields *from)
-{
-    HTTP_FOREACH(field, from)
-        http_fields_add(to, field.name, field.value);
-}
-
 static void on_head(void *arg, const struct http_head *head)
 {
     struct party *party = arg;
@@ -59,7 +53,7 @@ static void on_head(void *arg, const struct http_head *head)
     }
     party->answer = *head;
     party->answer.fields = (struct http_fields){ 0 };
-    copy_fields(&party->answer.fields, &head->fields);
+    http_fields_copy(&party->answer.fields, &head->fields);
 }
 
 static void on_data(void *arg, const uint8_t *bytes, size_t length)
@@ -76,7 +70,7 @@ static void on_end(void *arg, const struct http_fields *trailers)
 
     assert_false(party->has_ended || party->is_aborted);
     party->has_ended = true;
-    copy_fields(&party->trailers, trailers);
+    http_fields_copy(&party->trailers, trailers);
 }
 
 static void on_abort(void *arg, const struct error *err)
@@ -134,7 +128,7 @@ static void on_proxy_request(void *arg, struct leg *leg, const char *tunnel)
 
 static int on_connect(UNUSED void *arg, const struct http_head *request)
 {
-    return text_equal(request->authority, "forbidden:80") ? 403 : 200;
+    return text_equal(request->authority, "forbidden:80") ? 407 : 200;
 }
 
 static void on_backend_request(void *arg, struct leg *leg, UNUSED const char *tunnel)

@@ -130,7 +130,7 @@ static void send_pattern(struct side *side)
     h2_finish(side->stream);
 }
 
-static void on_request(void *arg, struct h2_stream *stream, UNUSED const struct h2_head *head)
+static void on_request(void *arg, struct h2_stream *stream, UNUSED const struct http_head *head)
 {
     struct side *side = arg;
 

@@ -36,7 +36,7 @@ static void on_close(void *arg)
 
 static const struct cord_events events = { on_frame, on_close };
 
-static void on_request(void *arg, struct h2_stream *stream, UNUSED const struct h2_head *head)
+static void on_request(void *arg, struct h2_stream *stream, UNUSED const struct http_head *head)
 {
     struct fixture *f = arg;
 

@@ -11,7 +11,7 @@ struct fixture {
     size_t delivered;
 };
 
-static void on_request(void *arg, struct h2_stream *stream, const struct h2_head *head)
+static void on_request(void *arg, struct h2_stream *stream, const struct http_head *head)
 {
     exchange_serve(&((struct fixture *)arg)->exchanges, "eve", stream, head);
 }

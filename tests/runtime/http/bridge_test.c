@@ -134,11 +134,12 @@ static void both_directions_stream_at_once_and_end_with_trailers(void **state)
         run_until(p->loop, asking->body.length > i);
     }
     http_fields_add(&trailers, "x-sum", "42");
-    http_fields_add(&trailers, "x-source", "forged");
+    http_fields_add(&trailers, "Kuscia-Source", "forged");
+    http_fields_add(&trailers, "kuscia_source", "forged");
     leg_end(asking->leg, &trailers);
     run_until(p->loop, served->has_ended);
     assert_string_equal(http_fields_get(&served->trailers, "x-sum"), "42");
-    assert_null(http_fields_get(&served->trailers, "x-source"));
+    assert_int_equal(served->trailers.count, 1);
     leg_end(served->leg, &trailers);
     run_until(p->loop, asking->has_ended);
     assert_string_equal(http_fields_get(&asking->trailers, "x-sum"), "42");

@@ -96,7 +96,7 @@ static void requests_in_doubt_are_refused_and_their_connections_closed(void **st
         { 431, GET "Connection: a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q\r\n\r\n" },
         { 501, GET "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n" },
         { 400, "CONNECT a:80 HTTP/1.1\r\nContent-Length: 1\r\n\r\nx" },
-        { 403, "CONNECT forbidden:80 HTTP/1.1\r\n\r\n" GET "\r\n" },
+        { 407, "CONNECT forbidden:80 HTTP/1.1\r\n\r\n" GET "\r\n" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -137,6 +137,18 @@ static void a_proxy_request_names_its_host_in_its_target(void **state)
     assert_string_equal(http_fields_get(&got->fields, "x-public"), "2");
     assert_string_equal(http_fields_get(&got->fields, "x-source"), "proxy");
     assert_int_equal(got->fields.count, 2);
+}
+
+static void a_407_says_how_to_authenticate(void **state)
+{
+    static const char start[] = "HTTP/1.1 407 Proxy Authentication Required\r\n"
+                                "proxy-authenticate: Basic realm=\"sotto\"\r\n";
+    struct proxy *p = *state;
+    int fd = call(p, GET "\r\n");
+
+    leg_answer(MOVE(proxy_served(p, 0)->leg), 407, "");
+    proxy_expect(p, fd, start);
+    proxy_expect(p, call(p, "CONNECT forbidden:80 HTTP/1.1\r\n\r\n"), start);
 }
 
 static void pipelined_requests_are_served_in_turn(void **state)
@@ -369,6 +381,7 @@ int main(void)
         TEST(requests_in_doubt_are_refused_and_their_connections_closed),
         TEST(whatever_a_caller_can_prolong_has_a_limit),
         TEST(a_proxy_request_names_its_host_in_its_target),
+        TEST(a_407_says_how_to_authenticate),
         TEST(pipelined_requests_are_served_in_turn),
         TEST(an_old_caller_gets_no_chunks_and_still_sees_a_cut),
         TEST(a_body_is_asked_for_only_when_it_has_a_reader),
