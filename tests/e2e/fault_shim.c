@@ -6,20 +6,28 @@
  *   FAULT_STORE_HANGS=1      closing the store never returns
  *   FAULT_OOM_FOLDER=FOLDER  a process's OOM score is the file FOLDER/PID, which takes any value,
  *                            as the real one does for a process with CAP_SYS_RESOURCE
+ *   FAULT_LANDLOCK_ABI=N     the kernel says that it has this version of Landlock, if it is newer
+ *   FAULT_CGROUPS_READ_ONLY=1  no cgroup can be made, as in a container
  */
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/landlock.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 int sqlite3_close(void *database);
 void ev_loop_destroy(void *loop);
 int open_in_place(const char *path, int flags, ...) __asm__("open64");
+int mkdir_in_place(const char *path, mode_t mode) __asm__("mkdir");
+long syscall_in_place(long number, long a, long b, long c, long d, long e,
+                      long f) __asm__("syscall");
 
 static bool is_child;
 
@@ -71,5 +79,26 @@ int open_in_place(const char *path, int flags, ...)
         path = stand_in;
         flags |= O_CREAT;
     }
-    return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+    return openat(AT_FDCWD, path, flags, mode);
+}
+
+int mkdir_in_place(const char *path, mode_t mode)
+{
+    if (getenv("FAULT_CGROUPS_READ_ONLY") && strstr(path, "/sys/fs/cgroup/") == path) {
+        errno = EROFS;
+        return -1;
+    }
+    return mkdirat(AT_FDCWD, path, mode);
+}
+
+long syscall_in_place(long number, long a, long b, long c, long d, long e, long f)
+{
+    long (*real)(long, ...) = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
+    long result = real(number, a, b, c, d, e, f);
+
+    if (number != SYS_landlock_create_ruleset || (unsigned)c != LANDLOCK_CREATE_RULESET_VERSION)
+        return result;
+
+    const char *abi = getenv("FAULT_LANDLOCK_ABI");
+    return abi && result > strtol(abi, NULL, 10) ? strtol(abi, NULL, 10) : result;
 }
