@@ -92,6 +92,9 @@ static const struct rule for_shared_host[] = {
     { DENY, "sendmsg", { ARG_HAS(2, MSG_FASTOPEN) } },
     { DENY, "setsockopt", { ARG_IS(1, SOL_TCP), ARG_IS(2, TCP_FASTOPEN_CONNECT) } },
 
+    /* Once the broker had gone, a listener of the pod's own could let those calls through. */
+    { DENY, "seccomp", { ARG_HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER) } },
+
     /* What any process of our user may do to another. */
     { ASK, "prlimit64 sched_setaffinity sched_setparam", { ARG_IS_NOT(0, 0) } },
     { ASK, "sched_setscheduler sched_setattr", { ARG_IS_NOT(0, 0) } },

@@ -1,6 +1,7 @@
 #include "supervisor/sandbox/filter.h"
 
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -92,6 +93,7 @@ static void without_a_broker_its_calls_are_denied(void **state UNUSED)
         { SYS_fchmod, { -1 }, EPERM },
         { SYS_truncate, { 0 }, EPERM },
         { SYS_kill, { 0, 0 }, EPERM },
+        { SYS_seccomp, { SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER }, EPERM },
     };
 
     expect(&(struct filter_spec){ .shares_host = true, .landlock_abi = 2 }, cases,
