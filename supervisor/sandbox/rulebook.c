@@ -9,18 +9,18 @@
 #include "runtime/base/alloc.h"
 #include "runtime/base/fs.h"
 
-#define FUNCTION(name) __typeof__(seccomp_##name) *(name)
+#define TYPE_OF(name) __typeof__(&seccomp_##name)
 #define LOAD(book, name) (*(void **)&(book)->name = dlsym((book)->library, "seccomp_" #name))
 #define AS_BINARY_TREE 2
 
 struct rulebook {
     void *library;
-    FUNCTION(init);
-    FUNCTION(release);
-    FUNCTION(attr_set);
-    FUNCTION(syscall_resolve_name);
-    FUNCTION(rule_add_array);
-    FUNCTION(export_bpf);
+    TYPE_OF(init) init;
+    TYPE_OF(release) release;
+    TYPE_OF(attr_set) attr_set;
+    TYPE_OF(syscall_resolve_name) syscall_resolve_name;
+    TYPE_OF(rule_add_array) rule_add_array;
+    TYPE_OF(export_bpf) export_bpf;
 
     scmp_filter_ctx context;
     bool failed;
