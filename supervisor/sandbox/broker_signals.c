@@ -36,7 +36,7 @@ static int signal_within_pod(pid_t process, int number)
     return verdict_of(pidfd_send_signal(fd, number, NULL, 0));
 }
 
-static void signal_member(void *arg, pid_t process, const pid_t *threads UNUSED,
+static bool signal_member(void *arg, pid_t process, const pid_t *threads UNUSED,
                           size_t thread_count UNUSED)
 {
     struct volley *volley = arg;
@@ -45,6 +45,7 @@ static void signal_member(void *arg, pid_t process, const pid_t *threads UNUSED,
         (volley->group == EVERY_GROUP || getpgid(process) == volley->group) &&
         signal_within_pod(process, volley->number) == 0)
         volley->verdict = 0;
+    return true;
 }
 
 static int judge_kill(const struct plea *plea, pid_t caller, pid_t target, int number)

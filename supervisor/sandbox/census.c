@@ -16,7 +16,8 @@
 #define PAUSE_PER_WORK 10
 
 struct count {
-    bool exact; /* which is slow: a page that several processes share then counts once */
+    bool exact;           /* which is slow: a page that several processes share then counts once */
+    int64_t most_threads; /* past which it stops, since a pod may fork faster than we count */
     int64_t threads, bytes;
 };
 
@@ -38,7 +39,7 @@ static int64_t kib_used_by(pid_t thread, bool exact)
 }
 
 /* A thread that has ended, even the first, shows no memory. */
-static void count_process(void *arg, pid_t process UNUSED, const pid_t *threads,
+static bool count_process(void *arg, pid_t process UNUSED, const pid_t *threads,
                           size_t thread_count)
 {
     struct count *count = arg;
@@ -48,6 +49,7 @@ static void count_process(void *arg, pid_t process UNUSED, const pid_t *threads,
         kib = kib_used_by(threads[i], count->exact);
     count->bytes += MAX(kib, 0) * 1024;
     count->threads += (int64_t)thread_count;
+    return !count->most_threads || count->threads <= count->most_threads;
 }
 
 static int pause_for(int timer_fd, const struct budget_limits *limits, int64_t used_bytes,
@@ -74,7 +76,7 @@ int census_start(const struct budget_limits *limits, struct error *err)
 int census_take(int timer_fd, const struct budget_limits *limits, struct error *err)
 {
     int64_t started_ms = clock_monotonic_ms(), limit = limits->memory_bytes;
-    struct count count = { 0 };
+    struct count count = { .most_threads = limits->processes };
     uint64_t expirations;
 
     if (read(timer_fd, &expirations, sizeof expirations) < 0)
@@ -83,11 +85,10 @@ int census_take(int timer_fd, const struct budget_limits *limits, struct error *
         return -1;
     if (limits->processes && count.threads > limits->processes)
         return error_set(err, ERROR_REFUSED,
-                         "had %" PRId64
-                         " processes and threads, and sandbox.maxProcesses is %" PRId64,
-                         count.threads, limits->processes);
+                         "had too many processes and threads: sandbox.maxProcesses is %" PRId64,
+                         limits->processes);
     if (limit && count.bytes > limit) {
-        count = (struct count){ .exact = true };
+        count = (struct count){ .exact = true, .most_threads = limits->processes };
         if (kin_visit(count_process, &count, err) < 0)
             return -1;
         if (count.bytes > limit)

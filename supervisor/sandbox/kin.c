@@ -99,8 +99,8 @@ int kin_visit(kin_visit_fn *visit, void *arg, struct error *err)
         size_t count = listed.length / sizeof *threads;
         for (size_t i = 0; i < count; i++)
             list_children(process, threads[i], &queue);
-        if (process != self && count > 0)
-            visit(arg, process, threads, count);
+        if (process != self && count > 0 && !visit(arg, process, threads, count))
+            break;
     }
     return 0;
 }

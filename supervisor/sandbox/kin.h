@@ -7,7 +7,8 @@
 
 #include "runtime/base/error.h"
 
-typedef void kin_visit_fn(void *arg, pid_t process, const pid_t *threads, size_t thread_count);
+/* Returns whether to go on. */
+typedef bool kin_visit_fn(void *arg, pid_t process, const pid_t *threads, size_t thread_count);
 
 /* Visits each process below this one, parents first. One that moves meanwhile may be missed. */
 int kin_visit(kin_visit_fn *visit, void *arg, struct error *err);
