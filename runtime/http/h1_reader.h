@@ -43,7 +43,7 @@ enum h1_progress {
     H1_END /* follows every head, interim ones too; the next message may then be read */
 };
 
-void h1_reader_init(struct h1_reader *reader, llhttp_type_t type, h1_body_fn *on_body, void *arg);
+void h1_reader_init(struct h1_reader *reader, llhttp_type_t type, h1_body_fn *body_fn, void *arg);
 void h1_reader_release(struct h1_reader *reader);
-/* Consumes input up to the next thing to report, and calls `on_body` on the way. */
+/* Consumes input up to the next thing to report, and calls `body_fn` on the way. */
 enum h1_progress h1_read(struct h1_reader *reader, struct buf *input, struct error *err);

@@ -55,6 +55,7 @@ static void deliver_request(struct h2_session *session, struct h2_stream *stream
 {
     struct http_head *head = session->request = MOVE(stream->head);
 
+    stream->has_length = head->has_length;
     if (!head->path)
         head->path = xstrdup("");
     if (!stream->refusal && !text_equal(head->method, "CONNECT") && !http_request_is_valid(head))
@@ -114,7 +115,9 @@ static int on_data(nghttp2_session *nghttp2, UNUSED uint8_t flags, int32_t id, c
 
     if (nghttp2_session_consume_connection(nghttp2, length) != 0)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
-    if (stream && stream->events->on_data)
+    if (stream && stream->is_left)
+        h2_consume(stream, length);
+    else if (stream && stream->events->on_data)
         stream->events->on_data(stream->arg, bytes, length);
     return 0;
 }
@@ -145,7 +148,7 @@ static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, U
     stream->began = true;
     stream->finished = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     if (stream->finished && stream->is_left)
-        h2_stream_reset(stream, NGHTTP2_NO_ERROR);
+        h2_stream_leave(stream);
     else if (frame->hd.type == NGHTTP2_DATA && stream->events->on_sent)
         stream->events->on_sent(stream->arg);
     return 0;

@@ -17,6 +17,7 @@ struct h2_stream {
     struct http_fields our_trailers, their_trailers;
     bool began, finishing, finished; /* our side: the head has gone; the end is due; it has gone */
     bool ended, declined;            /* the other side */
+    bool has_length;                 /* the request that arrived */
     bool is_left;                    /* by its user, so that it frees itself */
 };
 

@@ -220,9 +220,15 @@ void h2_stream_decline(struct h2_stream *stream)
     h2_stream_reset(stream, NGHTTP2_REFUSED_STREAM);
 }
 
+/*
+ * A reset with no error is how a server stops an upload that it has answered, but curl 7.88 then
+ * drops the answer. So an upload whose end is sure to come is read and thrown away.
+ */
 void h2_stream_leave(struct h2_stream *stream)
 {
-    if (stream->session && stream->finishing && !stream->finished) {
+    bool awaits_upload = stream->has_length && !stream->ended;
+
+    if (stream->session && stream->finishing && (!stream->finished || awaits_upload)) {
         stream->events = &no_events;
         stream->is_left = true;
     } else {

@@ -86,20 +86,21 @@ static void schedule_news(struct leg *leg)
 
 static void tell_held_data(struct leg *leg)
 {
-    AUTO(buf_release) struct buf spent = { 0 };
+    uint8_t *spent = NULL; /* not left to the leg, which the listener may free */
     const uint8_t *bytes = buf_data(&leg->body) + leg->body_read;
     size_t length = held_bytes(leg);
 
     leg->body_read = leg->body.length;
     leg->can_rewind &= leg->body_read <= LEG_REWIND_MAX_BYTES;
     if (!leg->can_rewind) {
-        spent = leg->body;
+        spent = leg->body.memory;
         leg->body = (struct buf){ 0 };
         leg->body_read = 0;
     }
     resume(leg);
     schedule_news(leg);
     leg->events->on_data(leg->arg, bytes, length);
+    free(spent);
 }
 
 /* The listener may free the leg, so each callback is the last thing that is done. */
@@ -146,6 +147,9 @@ void leg_free(struct leg *leg)
 {
     if (!leg)
         return;
+    /* The rest of an upload is thrown away, and must not stall on what we had held back. */
+    if (leg->request && leg->driver && !leg->is_whole)
+        leg->driver->resume(leg->line, leg->unresumed);
     if (leg->driver)
         leg->driver->drop(leg->line);
     soon_stop(&leg->turn);

@@ -187,6 +187,25 @@ static void an_early_answer_arrives_whole(void **state)
     assert_serves(p);
 }
 
+static void an_answered_upload_of_known_length_may_be_sent_to_its_end(void **state)
+{
+    struct proxy *p = *state;
+    struct party *asking =
+        proxy_ask(p, "PUT", &(struct http_head){ .has_length = true, .length = LARGE_BYTES });
+    struct party *served = proxy_served(p, 0);
+
+    leg_pause(served->leg, true);
+    party_write_pattern(asking, 0, LARGE_BYTES);
+    leg_end(asking->leg, NULL);
+    proxy_settle(p);
+    leg_answer(MOVE(served->leg), 413, "too much");
+    run_until(p->loop, asking->has_ended && !leg_unsent(asking->leg));
+    proxy_settle(p);
+    assert_int_equal(asking->answer.status, 413);
+    /* Our own HTTP/1.1 client stops sending once it has its answer. */
+    assert_false(caller_is_h2 && asking->is_aborted);
+}
+
 static void flood(struct proxy *p, struct party *writer, struct party *reader)
 {
     size_t written = 0;
@@ -408,6 +427,84 @@ static void endless_interim_heads_end_the_request(void **state)
     assert_int_equal(asking->answer.status, 502);
 }
 
+/* What one end has done. It says in its trailers how much it wrote. */
+struct script {
+    size_t written;
+    bool has_begun, has_ended;
+};
+
+static void finish(struct party *party, struct script *script)
+{
+    AUTO(http_fields_release) struct http_fields trailers = { 0 };
+    AUTO(memory_release) char *length = xasprintf("%zu", script->written);
+
+    http_fields_add(&trailers, "x-length", length);
+    leg_end(party->leg, &trailers);
+    script->has_ended = true;
+}
+
+static void act(struct party *party, struct script *script, uint64_t *seed)
+{
+    uint32_t choice = test_random(seed, 20), length = test_random(seed, 1 << test_random(seed, 18));
+
+    if (!party->leg)
+        return;
+    if (choice == 0) {
+        leg_free(MOVE(party->leg));
+    } else if (choice < 6) {
+        leg_pause(party->leg, choice < 3);
+    } else if (leg_request(party->leg) && !script->has_begun) {
+        begin_answer(party);
+        script->has_begun = true;
+    } else if (choice < 9) {
+        finish(party, script);
+    } else if (!script->has_ended) {
+        party_write_pattern(party, script->written, length);
+        script->written += length;
+    }
+}
+
+static void assert_not_misled(struct party *party)
+{
+    assert_true(pattern_matches(buf_data(&party->body), 0, party->body.length));
+    if (party->has_ended)
+        assert_pattern(party, strtoul(http_fields_get(&party->trailers, "x-length"), NULL, 10));
+}
+
+static void in_any_order_of_events_nothing_is_garbled_or_left_behind(void **state)
+{
+    struct script asking[200] = { 0 }, served[ARRAY_SIZE(asking)] = { 0 };
+    struct proxy *p = *state;
+    uint64_t seed = 1;
+
+    while (p->asked_count < ARRAY_SIZE(asking)) {
+        post(p);
+        for (size_t i = 0; i < 20; i++) {
+            size_t age = 1 + test_random(&seed, 8);
+
+            if (age <= p->asked_count && test_random(&seed, 2))
+                act(&p->asking[p->asked_count - age], &asking[p->asked_count - age], &seed);
+            else if (age <= p->served_count)
+                act(&p->served[p->served_count - age], &served[p->served_count - age], &seed);
+            if (test_random(&seed, 2))
+                loop_step(p->loop, 0);
+        }
+    }
+    for (size_t i = 0; i < p->asked_count; i++)
+        leg_free(MOVE(p->asking[i].leg));
+    proxy_settle(p);
+    for (size_t i = 0; i < p->served_count; i++)
+        if (p->served[i].leg)
+            leg_pause(p->served[i].leg, false);
+    run_until(p->loop, p->finished + p->failed == p->requests);
+    assert_true(p->finished > 0 && p->failed > 0);
+    for (size_t i = 0; i < p->asked_count; i++) {
+        assert_not_misled(&p->served[i]);
+        if (p->asking[i].answer.status != 502)
+            assert_not_misled(&p->asking[i]);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -420,6 +517,7 @@ int main(void)
         TEST(both_directions_stream_at_once_and_end_with_trailers),
         TEST(some_answers_have_no_body_whatever_their_length),
         TEST(an_early_answer_arrives_whole),
+        TEST(an_answered_upload_of_known_length_may_be_sent_to_its_end),
         TEST(a_slow_reader_holds_back_its_writer_and_nobody_else),
         TEST(a_caller_that_leaves_at_any_stage_aborts_the_backend),
         TEST(a_backend_that_fails_gives_502_or_cuts_the_answer_short),
@@ -431,6 +529,7 @@ int main(void)
         TEST(many_requests_are_under_way_at_once),
         TEST(heads_pass_up_to_their_limit_and_no_further),
         TEST(endless_interim_heads_end_the_request),
+        TEST(in_any_order_of_events_nothing_is_garbled_or_left_behind),
     };
     int failed = 0;
 
