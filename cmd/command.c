@@ -63,6 +63,7 @@ static const struct command *const commands[] = {
     &serving_rm_command,
     &version_command,
     &engine_command,
+    &warden_command,
 };
 
 /* `group` is a first word and a space, or "" for all. */

@@ -11,8 +11,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "runtime/base/alloc.h"
-
 #define STANDARD_FD_COUNT 3
 /* Above every descriptor that a child ends up with, the report pipe included. */
 #define FIRST_SPARE_FD (PROCESS_MAX_FDS + 1)
@@ -20,6 +18,7 @@
 
 enum step {
     STEP_DETACH,
+    STEP_HOOK,
     STEP_DESCRIPTORS,
     STEP_FOLDER,
     STEP_EXEC
@@ -28,15 +27,15 @@ enum step {
 struct report {
     enum step step;
     int error_number;
+    char subject[sizeof(struct error)]; /* a path, or the hook's message */
 };
 
 /* Everything that the child may not work out for itself. */
 struct plan {
-    const struct process_spec *spec;
+    struct process_spec spec;
     pid_t parent;
     int report_fd;
     int lifeline[2];
-    long fd_limit;
     char oom_score[16]; /* empty to keep ours */
 };
 
@@ -56,9 +55,12 @@ __attribute__((constructor)) static void note_first_fd_limit(void)
  * any lock at the fork, so it makes async-signal-safe calls only: no malloc, no stdio, no log.
  */
 
-static noreturn void give_up(const struct plan *plan, enum step step)
+static noreturn void give_up(const struct plan *plan, enum step step, const char *subject)
 {
     struct report report = { step, errno };
+
+    memcpy(report.subject, subject, strnlen(subject, sizeof report.subject - 1));
+
     UNUSED ssize_t written = write(plan->report_fd, &report, sizeof report);
 
     _exit(EXIT_NOT_STARTED);
@@ -126,18 +128,21 @@ static int close_listed_from(int first)
 }
 
 /* close_range needs Linux 5.9, and counting up to a container's limit can take minutes. */
-static void close_from(int first, long limit)
+void launch_close_from(int first)
 {
-    if (close_range((unsigned)first, ~0U, 0) == 0 || close_listed_from(first) == 0)
+    struct rlimit limit;
+
+    if (close_range((unsigned)first, ~0U, 0) == 0 || close_listed_from(first) == 0 ||
+        getrlimit(RLIMIT_NOFILE, &limit) < 0)
         return;
-    for (int fd = first; fd < limit; fd++)
+    for (int fd = first; (rlim_t)fd < limit.rlim_cur; fd++)
         close(fd);
 }
 
 /* Sources are first copied out of the way, because one may sit where another is to go. */
 static int arrange_fds(struct plan *plan)
 {
-    const struct process_spec *spec = plan->spec;
+    const struct process_spec *spec = &plan->spec;
     int count = (int)MAX(spec->fd_count, STANDARD_FD_COUNT), spares[PROCESS_MAX_FDS];
     int report_fd = fcntl(plan->report_fd, F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
 
@@ -158,7 +163,7 @@ static int arrange_fds(struct plan *plan)
     if (dup3(plan->report_fd, count, O_CLOEXEC) < 0)
         return -1;
     plan->report_fd = count;
-    close_from(count + 1, plan->fd_limit);
+    launch_close_from(count + 1);
     return 0;
 }
 
@@ -175,33 +180,37 @@ static void reset_signals(void)
 
 static noreturn void become_child(struct plan *plan)
 {
-    const struct process_spec *spec = plan->spec;
+    struct process_spec *spec = &plan->spec;
+    struct error err;
 
-    if (setpgid(0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+    if ((spec->hooks ? setsid() : setpgid(0, 0)) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         arm_lifeline(plan->lifeline) < 0)
-        give_up(plan, STEP_DETACH);
+        give_up(plan, STEP_DETACH, "");
     /* The parent died before the kernel was told to watch it. */
     if (getppid() != plan->parent)
         _exit(EXIT_NOT_STARTED);
     set_oom_score(plan->oom_score);
+    if (spec->hooks && spec->hooks->prepare(spec->hooks->arg, spec, &err) < 0)
+        give_up(plan, STEP_HOOK, err.message);
     if (arrange_fds(plan) < 0)
-        give_up(plan, STEP_DESCRIPTORS);
+        give_up(plan, STEP_DESCRIPTORS, "");
     if (spec->folder && chdir(spec->folder) < 0)
-        give_up(plan, STEP_FOLDER);
+        give_up(plan, STEP_FOLDER, spec->folder);
     restore_fd_limit();
     reset_signals();
     execve(spec->path, spec->argv, spec->envp ? spec->envp : environ);
-    give_up(plan, STEP_EXEC);
+    give_up(plan, STEP_EXEC, spec->path);
 }
 
 /* Signals stay blocked across the fork, so that no handler of ours ever runs in the child. */
 static pid_t fork_child(struct plan *plan)
 {
+    const struct process_hooks *hooks = plan->spec.hooks;
     sigset_t all, previous;
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pid_t id = fork();
+    pid_t id = hooks ? hooks->fork(hooks->arg) : fork();
     if (id == 0)
         become_child(plan);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -223,7 +232,7 @@ int launch_start(const struct process_spec *spec, struct launch *out, struct err
 
     AUTO(fd_release) int near_end = ends[0];
     AUTO(fd_release) int far_end = ends[1];
-    struct plan plan = { spec, getpid(), write_end, { near_end, far_end }, sysconf(_SC_OPEN_MAX) };
+    struct plan plan = { *spec, getpid(), write_end, { near_end, far_end } };
     if (spec->oom_score != PROCESS_KEEP_OOM_SCORE)
         snprintf(plan.oom_score, sizeof plan.oom_score, "%d", spec->oom_score);
 
@@ -231,12 +240,9 @@ int launch_start(const struct process_spec *spec, struct launch *out, struct err
     if (id < 0)
         return error_errno(err, "create a process");
     /* Both sides do this, so the group exists whichever of them runs first. */
-    setpgid(id, id);
-    *out = (struct launch){ id,
-                            fd_move(&read_end),
-                            { fd_move(&near_end), fd_move(&far_end) },
-                            xstrdup(spec->path),
-                            spec->folder ? xstrdup(spec->folder) : NULL };
+    if (!spec->hooks)
+        setpgid(id, id);
+    *out = (struct launch){ id, fd_move(&read_end), { fd_move(&near_end), fd_move(&far_end) } };
     return 0;
 }
 
@@ -249,11 +255,13 @@ int launch_check(const struct launch *launch, struct error *err)
     errno = report.error_number;
     if (report.step == STEP_DETACH)
         return error_errno(err, "set up its process group");
+    if (report.step == STEP_HOOK)
+        return error_set(err, ERROR_FAILED, "%s", report.subject);
     if (report.step == STEP_DESCRIPTORS)
         return error_errno(err, "pass on its descriptors");
     if (report.step == STEP_FOLDER)
-        return error_errno(err, "enter %.120s", launch->folder);
-    return error_errno(err, "execute %.120s", launch->path);
+        return error_errno(err, "enter %.120s", report.subject);
+    return error_errno(err, "execute %.120s", report.subject);
 }
 
 void launch_release(struct launch *launch)
@@ -261,6 +269,4 @@ void launch_release(struct launch *launch)
     fd_release(&launch->report_fd);
     fd_release(&launch->lifeline[0]);
     fd_release(&launch->lifeline[1]);
-    memory_release(&launch->path);
-    memory_release(&launch->folder);
 }

@@ -7,7 +7,6 @@ struct launch {
     pid_t id; /* of the process, and of its group */
     int report_fd;
     int lifeline[2]; /* the kernel kills the group when either end is closed */
-    char *path, *folder;
 };
 
 /* Returns as soon as the child exists and leads its group. */
@@ -16,3 +15,6 @@ int launch_start(const struct process_spec *spec, struct launch *out, struct err
 int launch_check(const struct launch *launch, struct error *err);
 /* Cuts the lifeline, which kills what is left of the group. */
 void launch_release(struct launch *launch);
+
+/* Closes this descriptor and every higher one. Async-signal-safe. */
+void launch_close_from(int first);

@@ -58,7 +58,7 @@ static struct process_exit describe_exit(const struct launch *launch, const sigi
     struct error err;
 
     if (launch_check(launch, &err) < 0) {
-        snprintf(exit.text, sizeof exit.text, "could not start: %.180s", err.message);
+        snprintf(exit.text, sizeof exit.text, "could not start: %.780s", err.message);
     } else if (info->si_code == CLD_EXITED) {
         exit.status = info->si_status;
         exit.succeeded = info->si_status == 0;

@@ -21,6 +21,16 @@ struct reaper *reaper_new(struct loop *loop);
 /* Free every process first. */
 void reaper_free(struct reaper *reaper);
 
+struct process_spec;
+
+/* For a parent with only one thread, whose child may call anything. That child leads a session. */
+struct process_hooks {
+    pid_t (*fork)(void *arg);
+    /* In the child, while it has our descriptors. It may change the spec, which is its own copy. */
+    int (*prepare)(void *arg, struct process_spec *spec, struct error *err);
+    void *arg;
+};
+
 struct process_spec {
     const char *path;
     char *const *argv;
@@ -28,14 +38,15 @@ struct process_spec {
     const char *folder;       /* NULL: ours */
     int fds[PROCESS_MAX_FDS]; /* borrowed; become descriptors 0, 1, ...; -1 gives /dev/null */
     size_t fd_count;
-    int oom_score; /* set before exec */
+    int oom_score;                     /* set before exec */
+    const struct process_hooks *hooks; /* NULL for none */
 };
 
 struct process_exit {
     bool succeeded; /* exit status 0 */
     int status;     /* -1 if it was killed or could not start */
     int signal;     /* that killed it, or 0 */
-    char text[200]; /* "exited with status 3", "was killed by SIGKILL", "could not start: ..." */
+    char text[800]; /* "exited with status 3", "was killed by SIGKILL", "could not start: ..." */
 };
 
 typedef void process_exit_fn(void *arg, const struct process_exit *exit);

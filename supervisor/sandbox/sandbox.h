@@ -31,4 +31,4 @@ json_t *sandbox_protections(const struct sandbox *sandbox);
 bool sandbox_can_place(const struct sandbox *sandbox, const char *path, bool has_image);
 
 /* What `sotto warden` runs. */
-int warden_main(void);
+int warden_main(struct error *err);

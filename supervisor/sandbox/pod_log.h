@@ -1,0 +1,21 @@
+/*
+ * Copies what a pod's programs write into its log, which they cannot reach themselves. Once the
+ * file is full, only the newest output is kept, in memory, and added at the end.
+ */
+#pragma once
+
+#include "runtime/loop/loop.h"
+
+#define POD_LOG_TAIL_BYTES (256 * 1024)
+
+struct pod_log;
+
+/* Borrows `file_fd`. What the file already holds counts towards `max_bytes`. */
+int pod_log_new(struct loop *loop, int file_fd, int64_t max_bytes, struct pod_log **out,
+                struct error *err);
+/* What programs write to. */
+int pod_log_input(const struct pod_log *log);
+/* Copies what has been written so far. */
+void pod_log_catch_up(struct pod_log *log);
+/* Once every writer is gone: completes the file, and frees the log. Accepts NULL. */
+void pod_log_finish(struct pod_log *log);

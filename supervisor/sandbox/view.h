@@ -1,0 +1,14 @@
+/* The files that a pod with namespaces sees. The caller has a mount namespace of its own. */
+#pragma once
+
+#include "supervisor/sandbox/level.h"
+
+/* The user and the group inside. */
+#define VIEW_ID 1000
+
+/* Fails, with the reason, if no view can be made of an image. */
+int view_check_images(const json_t *charter, struct error *err);
+/* Builds the view, makes it this process's root, and lets go of the host's. */
+int view_enter(const struct cell *cell, struct error *err);
+/* In a view: gives this process a copy of it, in which these files are, read-only. */
+int view_place_files(const struct cell *cell, const json_t *files, struct error *err);
