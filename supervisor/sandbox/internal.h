@@ -3,13 +3,13 @@
 
 #include "runtime/base/map.h"
 #include "supervisor/restart.h"
-#include "supervisor/sandbox/channel.h"
+#include "supervisor/sandbox/courier.h"
 #include "supervisor/sandbox/pod.h"
 
 struct sandbox {
     struct sandbox_spec spec;
     json_t *charter, *protections;
-    struct channel *channel; /* to the warden that runs, or to the next; NULL if there is none */
+    struct courier *courier; /* to the warden that runs, or to the next; NULL if there is none */
     int far_fd;              /* until that one is started */
     struct process *warden;
     struct timer spawn;
@@ -32,7 +32,7 @@ struct pod {
     struct sandbox *sandbox;
     const struct pod_events *events;
     void *arg;
-    struct channel *channel; /* NULL once it has ended */
+    struct courier *courier; /* NULL once it has ended */
     bool has_gateway, shares_host, is_open, is_stopping, is_awaited;
     uint32_t address;
     int ports[POD_MAX_PORTS];

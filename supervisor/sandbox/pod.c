@@ -35,7 +35,7 @@ static void on_ending(void *arg)
 
 static void end(struct pod *pod, const struct error *err)
 {
-    channel_free(MOVE(pod->channel));
+    courier_free(MOVE(pod->courier));
     timer_stop(&pod->overdue);
     if (err || !pod->is_stopping) {
         pod->failure = NEW(struct error);
@@ -121,7 +121,7 @@ static void on_overdue(void *arg)
 {
     struct pod *pod = arg;
 
-    channel_hang_up(pod->channel);
+    courier_hang_up(pod->courier);
 }
 
 static json_t *describe(const struct pod *pod, const struct pod_spec *spec)
@@ -142,7 +142,7 @@ static json_t *describe(const struct pod *pod, const struct pod_spec *spec)
 
 static int order(struct pod *pod, const struct pod_spec *spec, struct error *err)
 {
-    static const struct channel_events events = { on_message, on_close };
+    static const struct courier_events events = { on_message, on_close };
     struct sandbox *sandbox = pod->sandbox;
     AUTO(message_release) struct message message = { describe(pod, spec) };
     int near_fd, far_fd;
@@ -151,11 +151,11 @@ static int order(struct pod *pod, const struct pod_spec *spec, struct error *err
         return error_set(err, ERROR_INVALID, "the name of one of its folders is not UTF-8");
     if (message_socket_pair(&near_fd, &far_fd, err) < 0)
         return -1;
-    pod->channel = channel_new(sandbox->spec.loop, near_fd, &events, pod);
+    pod->courier = courier_new(sandbox->spec.loop, near_fd, &events, pod);
     message_add_fd(&message, far_fd);
     if (message_add_fd(&message, fcntl(spec->log_fd, F_DUPFD_CLOEXEC, 0)) < 0)
         return error_errno(err, "pass on its log");
-    channel_send(sandbox->channel, &message);
+    courier_send(sandbox->courier, &message);
     return 0;
 }
 
@@ -165,7 +165,7 @@ int pod_start(struct sandbox *sandbox, const struct pod_spec *spec, const struct
     const json_t *protections = sandbox->protections;
 
     assert(protections && spec->port_count <= POD_MAX_PORTS);
-    if (!sandbox->channel)
+    if (!sandbox->courier)
         return error_set(err, ERROR_UNAVAILABLE,
                          "the warden, which makes sandboxes, is not running");
     if (spec->image && !json_get_bool(protections, "images"))
@@ -204,15 +204,15 @@ void pod_tell(struct pod *pod, json_t *body)
 {
     AUTO(message_release) struct message message = { body };
 
-    if (pod->channel)
-        channel_send(pod->channel, &message);
+    if (pod->courier)
+        courier_send(pod->courier, &message);
 }
 
 void pod_stop(struct pod *pod, int64_t grace_ms)
 {
     int64_t overdue_ms = clock_monotonic_ms() + grace_ms + KEEPER_PATIENCE_MS;
 
-    if (!pod->channel || (pod->is_stopping && overdue_ms >= pod->overdue_ms))
+    if (!pod->courier || (pod->is_stopping && overdue_ms >= pod->overdue_ms))
         return;
     pod->is_stopping = true;
     pod->overdue_ms = overdue_ms;
@@ -224,11 +224,11 @@ void pod_await(struct pod *pod)
 {
     pod->is_awaited = true;
     soon_stop(&pod->ending);
-    for (int64_t left_ms; pod->channel && (left_ms = pod->overdue_ms - clock_monotonic_ms()) > 0;)
-        channel_step(pod->channel, left_ms);
+    for (int64_t left_ms; pod->courier && (left_ms = pod->overdue_ms - clock_monotonic_ms()) > 0;)
+        courier_step(pod->courier, left_ms);
     /* If it is overdue, sandbox_free waits for the warden to clear it away. */
     timer_stop(&pod->overdue);
-    channel_free(MOVE(pod->channel));
+    courier_free(MOVE(pod->courier));
 }
 
 void pod_free(struct pod *pod)
@@ -238,7 +238,7 @@ void pod_free(struct pod *pod)
     assert(LIST_EMPTY(&pod->programs) && LIST_EMPTY(&pod->dials));
     timer_stop(&pod->overdue);
     soon_stop(&pod->ending);
-    channel_free(pod->channel);
+    courier_free(pod->courier);
     host_share_close(pod);
     free(pod->failure);
     free(pod);

@@ -134,7 +134,7 @@ struct pod_dial *pod_dial_start(struct pod *pod, int port, dial_done_fn *done, v
     timer_init(&dial->timer, dial->loop, on_timer, dial);
     timer_start(&dial->timer, DIAL_ADDRESS_TIMEOUT_MS);
     /* On the host's network, any other port is somebody else's. */
-    if (!pod->channel || (pod->shares_host && !is_own_port(pod, port))) {
+    if (!pod->courier || (pod->shares_host && !is_own_port(pod, port))) {
         fail(dial, ECONNREFUSED);
     } else if (pod->shares_host) {
         use_socket(dial, socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));

@@ -40,7 +40,7 @@ struct program *program_start(struct pod *pod, const struct program_spec *spec,
     assert(spec->fd_count <= PROCESS_MAX_FDS && json_array_size(spec->words) > 0);
     *program = (struct program){ .pod = pod, .id = ++pod->last_id, .on_exit = on_exit, .arg = arg };
     LIST_INSERT_HEAD(&pod->programs, program, link);
-    if (!pod->channel)
+    if (!pod->courier)
         return program;
 
     AUTO(message_release)
@@ -51,9 +51,9 @@ struct program *program_start(struct pod *pod, const struct program_spec *spec,
         "beside", (json_int_t)(spec->beside ? spec->beside->id : 0)) };
 
     if (add_fds(&message, spec, &err) < 0)
-        channel_fail(pod->channel, &err);
+        courier_fail(pod->courier, &err);
     else
-        channel_send(pod->channel, &message);
+        courier_send(pod->courier, &message);
     return program;
 }
 

@@ -60,22 +60,22 @@ static void on_close(void *arg, UNUSED const struct error *err)
 {
     struct sandbox *sandbox = arg;
 
-    channel_free(MOVE(sandbox->channel));
+    courier_free(MOVE(sandbox->courier));
     if (sandbox->warden)
         process_stop(sandbox->warden, WARDEN_GRACE_MS);
 }
 
-static int open_channel(struct sandbox *sandbox, struct error *err)
+static int open_courier(struct sandbox *sandbox, struct error *err)
 {
-    static const struct channel_events events = { on_message, on_close };
+    static const struct courier_events events = { on_message, on_close };
     int fd;
 
-    channel_free(MOVE(sandbox->channel));
+    courier_free(MOVE(sandbox->courier));
     fd_release(&sandbox->far_fd);
     if (message_socket_pair(&fd, &sandbox->far_fd, err) < 0)
         return -1;
-    sandbox->channel = channel_new(sandbox->spec.loop, fd, &events, sandbox);
-    channel_send(sandbox->channel, &(struct message){ json_incref(sandbox->charter) });
+    sandbox->courier = courier_new(sandbox->spec.loop, fd, &events, sandbox);
+    courier_send(sandbox->courier, &(struct message){ json_incref(sandbox->charter) });
     return 0;
 }
 
@@ -93,7 +93,7 @@ static void lose_warden(struct sandbox *sandbox, const struct error *why)
 
     int64_t delay_ms = restart_delay_ms(sandbox->record);
     log_error(TAGS(), "%s; starting another warden in %" PRId64 " ms", why->message, delay_ms);
-    (void)open_channel(sandbox, &err); /* or else it is tried again when the time comes */
+    (void)open_courier(sandbox, &err); /* or else it is tried again when the time comes */
     timer_start(&sandbox->spawn, delay_ms);
 }
 
@@ -101,8 +101,8 @@ static void on_exit_of_warden(void *arg, const struct process_exit *exit)
 {
     struct sandbox *sandbox = arg;
 
-    if (sandbox->channel && !sandbox->has_answered && exit->succeeded)
-        channel_step(sandbox->channel, 0); /* its refusal */
+    if (sandbox->courier && !sandbox->has_answered && exit->succeeded)
+        courier_step(sandbox->courier, 0); /* its refusal */
     if (!*sandbox->refusal.message)
         error_write(&sandbox->refusal, ERROR_FAILED, "the warden %s", exit->text);
     lose_warden(sandbox, &sandbox->refusal);
@@ -125,7 +125,7 @@ static void pick_variables(char *picked[ARRAY_SIZE(passed_on) + 1])
 static int spawn(struct sandbox *sandbox, struct error *err)
 {
     if ((!sandbox->charter && charter_new(&sandbox->spec, &sandbox->charter, err) < 0) ||
-        (!sandbox->channel && open_channel(sandbox, err) < 0))
+        (!sandbox->courier && open_courier(sandbox, err) < 0))
         return -1;
 
     AUTO(fd_release) int far_fd = fd_move(&sandbox->far_fd);
@@ -172,7 +172,7 @@ void sandbox_free(struct sandbox *sandbox)
     if (!sandbox)
         return;
     timer_stop(&sandbox->spawn);
-    channel_free(sandbox->channel);
+    courier_free(sandbox->courier);
     fd_release(&sandbox->far_fd);
     if (sandbox->warden) {
         process_stop(sandbox->warden, WARDEN_GRACE_MS);

@@ -6,27 +6,27 @@
 
 #include "supervisor/sandbox/message.h"
 
-/* Each may free the channel. */
-struct channel_events {
+/* Each may free the courier. */
+struct courier_events {
     /* May take what it wants from the message. */
     void (*on_message)(void *arg, struct message *message);
     /* Once, and last. `err` is NULL if the other end has gone. */
     void (*on_close)(void *arg, const struct error *err);
 };
 
-struct channel;
+struct courier;
 
 /* Takes `fd`. */
-struct channel *channel_new(struct loop *loop, int fd, const struct channel_events *events,
+struct courier *courier_new(struct loop *loop, int fd, const struct courier_events *events,
                             void *arg);
 /* Accepts NULL. */
-void channel_free(struct channel *channel);
+void courier_free(struct courier *courier);
 
 /* Takes the content of `message`. */
-void channel_send(struct channel *channel, struct message *message);
-/* Closes the channel with this error, from the loop. */
-void channel_fail(struct channel *channel, const struct error *err);
+void courier_send(struct courier *courier, struct message *message);
+/* Closes the courier with this error, from the loop. */
+void courier_fail(struct courier *courier, const struct error *err);
 /* Tells the other end that nothing more will come. What it says still arrives. */
-void channel_hang_up(struct channel *channel);
+void courier_hang_up(struct courier *courier);
 /* Without the loop: blocks, sending, until one event has been delivered or the time is over. */
-void channel_step(struct channel *channel, int64_t timeout_ms);
+void courier_step(struct courier *courier, int64_t timeout_ms);
