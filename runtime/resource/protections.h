@@ -10,8 +10,8 @@
  *   limits           "cgroup2", "cgroup1" or "rlimits"
  *   images           whether a replica can run from an image
  *   private_network  whether a task's replicas can dial each other
- *   lacks            for each of "namespaces", "landlock", "seccomp", "cgroups", "images" and
- *                    "private_network" that is wanted and missing, a sentence on why
+ *   lacks            for each of "namespaces", "landlock", "seccomp", "broker", "cgroups", "images"
+ *                    and "private_network" that is wanted and missing, a sentence on why
  */
 #pragma once
 

@@ -18,6 +18,7 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -36,6 +37,7 @@
 #define DENY SCMP_ACT_ERRNO(EPERM)
 #define ABSENT SCMP_ACT_ERRNO(ENOSYS) /* for a call that programs know how to do without */
 #define ASK SCMP_ACT_NOTIFY           /* the broker */
+#define NO_ACCESS SCMP_ACT_ERRNO(EACCES)
 #define NO_FAMILY SCMP_ACT_ERRNO(EAFNOSUPPORT)
 
 #define IOCTL_GROUP(group) ARG_MASKED(1, 0xff00, (group) << 8)
@@ -71,14 +73,25 @@ static const struct rule for_all[] = {
     { DENY, "ioctl", { ARG_IS(1, TIOCLINUX) } },
     /* A lease on an input would stall the node when it opens that table. */
     { DENY, "fcntl", { ARG_IS(1, F_SETLEASE) } },
+
+    /* A set-user-id file in a shared folder would make whoever runs it the node's user. */
+    { NO_ACCESS, "open", { ARG_HAS(1, O_CREAT), ARG_HAS(2, S_ISUID) } },
+    { NO_ACCESS, "open", { ARG_HAS(1, O_TMPFILE), ARG_HAS(2, S_ISUID) } },
+    { NO_ACCESS, "openat", { ARG_HAS(2, O_CREAT), ARG_HAS(3, S_ISUID) } },
+    { NO_ACCESS, "openat", { ARG_HAS(2, O_TMPFILE), ARG_HAS(3, S_ISUID) } },
+    { NO_ACCESS, "creat mknod", { ARG_HAS(1, S_ISUID) } },
+    { NO_ACCESS, "mknodat", { ARG_HAS(2, S_ISUID) } },
     { 0 },
 };
 
-/* Some families, such as AF_VSOCK, ignore network namespaces. */
 static const struct rule for_namespaces[] = {
+    /* Some families, such as AF_VSOCK, ignore network namespaces. */
     { NO_FAMILY, "socket socketpair", { ARG_ABOVE(0, AF_NETLINK) } },
     { NO_FAMILY, "socket", { ARG_IS(0, AF_NETLINK), ARG_IS_NOT(2, NETLINK_ROUTE) } },
     { DENY, "prlimit64", { ARG_IS(0, 1) } }, /* the keeper's */
+    { DENY, "chmod fchmod", { ARG_HAS(1, S_ISUID) } },
+    { DENY, "fchmodat", { ARG_HAS(2, S_ISUID) } },
+    { ABSENT, "openat2" }, /* whose mode we cannot see */
     { 0 },
 };
 
@@ -111,8 +124,8 @@ static const struct rule for_shared_host[] = {
     { SCMP_ACT_ERRNO(ENOTSUP), "removexattr lremovexattr fremovexattr" },
     { ABSENT, "inotify_init inotify_init1 openat2" },
     /* To open for neither reading nor writing needs no right. */
-    { SCMP_ACT_ERRNO(EACCES), "open", { ARG_HAS(1, O_ACCMODE) } },
-    { SCMP_ACT_ERRNO(EACCES), "openat", { ARG_HAS(2, O_ACCMODE) } },
+    { NO_ACCESS, "open", { ARG_HAS(1, O_ACCMODE) } },
+    { NO_ACCESS, "openat", { ARG_HAS(2, O_ACCMODE) } },
     /* File systems change flags, versions and keys through a descriptor that is only for reading.
      */
     { SCMP_ACT_ERRNO(ENOTTY), "ioctl", { IOCTL_GROUP('f') } },
@@ -137,10 +150,8 @@ static const struct rule without_scopes[] = {
 
 static const struct rule without_truncate[] = {
     { ASK, "truncate" },
-    { SCMP_ACT_ERRNO(EACCES), "open", { ARG_MASKED(1, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC) } },
-    { SCMP_ACT_ERRNO(EACCES),
-      "openat",
-      { ARG_MASKED(2, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC) } },
+    { NO_ACCESS, "open", { ARG_MASKED(1, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC) } },
+    { NO_ACCESS, "openat", { ARG_MASKED(2, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC) } },
     { 0 },
 };
 

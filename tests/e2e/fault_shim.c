@@ -31,10 +31,33 @@ long syscall_in_place(long number, long a, long b, long c, long d, long e,
 
 static bool is_child;
 
+/* A warden inherits the shim, and none of its switches. */
+static void take_switches_of_parent(void)
+{
+    char path[64], *entry = NULL;
+    size_t room = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/environ", (int)getppid());
+
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    while (getdelim(&entry, &room, '\0', file) > 0) {
+        char *value = entry, *name = strsep(&value, "=");
+
+        if (value && strstr(name, "FAULT_") == name)
+            setenv(name, value, 0);
+    }
+    free(entry);
+    fclose(file);
+}
+
 __attribute__((constructor)) static void on_load(int argc, char **argv)
 {
     const char *switch_file = getenv("FAULT_CHILD_FAILS");
 
+    if (strcmp(argv[argc - 1], "warden") == 0)
+        take_switches_of_parent();
     is_child = strcmp(argv[argc - 1], "--controllers") == 0;
     if (is_child && switch_file && access(switch_file, F_OK) == 0) {
         fputs("sotto: the shim has broken this child\n", stderr);

@@ -1,5 +1,6 @@
 #include "supervisor/sandbox/filter.h"
 
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -17,7 +18,7 @@
 #define TOP_HALF (1L << 32)
 
 struct call_case {
-    long number, args[3];
+    long number, args[4];
     int failure; /* 0 if it works */
 };
 
@@ -36,7 +37,7 @@ static void expect(const struct filter_spec *spec, const struct call_case *cases
                            prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1))
             _exit(255);
         if (child == 0)
-            _exit(syscall(cases[i].number, args[0], args[1], args[2], 0L, 0L) < 0 ? errno : 0);
+            _exit(syscall(cases[i].number, args[0], args[1], args[2], args[3], 0L) < 0 ? errno : 0);
         assert_int_equal(waitpid(child, &status, 0), child);
         if (status != W_EXITCODE(cases[i].failure, 0))
             fail_msg("case %zu: wait status %#x", i, status);
@@ -61,6 +62,12 @@ static void every_pod_is_denied_the_kernels_dangerous_calls(void **state UNUSED)
         { SYS_ioctl, { -1, TIOCSTI }, EPERM },
         { SYS_ioctl, { -1, TIOCSTI | TOP_HALF }, EPERM },
         { SYS_ioctl, { -1, FIONREAD }, EBADF },
+        { SYS_openat, { AT_FDCWD, 0, O_CREAT, 04755 }, EACCES },
+        { SYS_openat, { AT_FDCWD, 0, O_TMPFILE | O_RDWR, 04755 }, EACCES },
+        { SYS_openat, { AT_FDCWD, 0, O_DIRECTORY, 04755 }, EFAULT },
+        { SYS_mknodat, { AT_FDCWD, 0, 04755 }, EACCES },
+        { SYS_fchmod, { -1, 04755 }, EPERM },
+        { SYS_openat2, { 0 }, ENOSYS },
         { SYS_CACHESTAT, { -1 }, ENOSYS },
     };
 
