@@ -1,6 +1,8 @@
 #include "modules/gateway/switch.h"
 
 #include <fcntl.h>
+#include <netpacket/packet.h>
+#include <sys/socket.h>
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
@@ -25,7 +27,8 @@ struct plug {
     struct packet_switch *owner;
     uint32_t address;
     struct plug_wire wire;
-    int fd; /* -1 for a remote member */
+    int fd;                 /* -1 for a remote member */
+    struct sockaddr_ll tap; /* its own address, if `fd` is a packet socket */
     struct io io;
     int *closed_ports;
     size_t closed_count;
@@ -56,7 +59,12 @@ static bool deliver(const struct plug *to, const struct packet *packet)
     for (size_t i = 0; packet->opening && i < to->closed_count; i++)
         if (to->closed_ports[i] == packet->port)
             return false;
-    return write(to->fd, packet->bytes, packet->length) >= 0 || errno == EAGAIN;
+
+    ssize_t sent = to->tap.sll_family == AF_PACKET
+                       ? sendto(to->fd, packet->bytes, packet->length, 0,
+                                (const struct sockaddr *)&to->tap, sizeof to->tap)
+                       : write(to->fd, packet->bytes, packet->length);
+    return sent >= 0 || errno == EAGAIN || errno == ENOBUFS;
 }
 
 static void refuse(const struct plug *plug, const struct packet *packet,
@@ -129,7 +137,7 @@ static void free_device(void *data)
     free(data);
 }
 
-/* The kernel takes tens of milliseconds to remove a TUN device. */
+/* The kernel takes tens of milliseconds to let go of a device. */
 static void close_elsewhere(struct loop *loop, int fd)
 {
     static const struct work_type closing = { close_device, free_device };
@@ -241,6 +249,7 @@ struct plug *plug_device(struct switches *switches, const struct member_spec *sp
             plug->closed_ports[plug->closed_count++] = spec->ports[i].number;
     plug->fd = spec->packets_fd;
     fcntl(plug->fd, F_SETFL, O_NONBLOCK);
+    (void)getsockname(plug->fd, (struct sockaddr *)&plug->tap, &(socklen_t){ sizeof plug->tap });
     io_init(&plug->io, switches->loop, plug->fd, on_readable, plug);
     io_want(&plug->io, true, false);
     return plug;

@@ -6,13 +6,18 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include <linux/ethtool.h>
 #include <linux/if_tun.h>
+#include <linux/sockios.h>
 
+#include "runtime/base/alloc.h"
 #include "runtime/base/text.h"
 #include "supervisor/sandbox/tree.h"
+#include "supervisor/sandbox/veth.h"
 
 #define TUN_PATH "/dev/net/tun"
 #define DEVICE "eth0"
+#define DEVICE_PEER "wire"
 #define DEVICE_NETMASK 0xffff0000
 /* Each packet costs the gateway a read and a write, so they are as large as IP allows. */
 #define DEVICE_MTU 65520
@@ -44,27 +49,54 @@ static int set_address(const char *device, uint32_t address, uint32_t netmask, s
     return 0;
 }
 
-static int bring_up(const char *device, struct error *err)
+static int bring_up(const char *device, short flags, struct error *err)
 {
-    if (configure(device, SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = IFF_UP }) < 0)
+    if (configure(device, SIOCSIFFLAGS, (struct ifreq){ .ifr_flags = (short)(IFF_UP | flags) }) < 0)
         return error_errno(err, "bring up %s", device);
     return 0;
 }
 
-/* A device that persists goes with its namespace, so nobody waits for it when closing this. */
-int own_network_add_device(uint32_t address, int *out_fd, struct error *err)
+/* With IPv6, which may be absent, it would look for routers now and then, and wake the gateway. */
+static int bring_up_quietly(const char *device, struct error *err)
 {
-    AUTO(fd_release) int fd = open(TUN_PATH, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    AUTO(memory_release) char *path = xasprintf("/proc/sys/net/ipv6/conf/%s/disable_ipv6", device);
+
+    (void)kernel_file_write(path, "1", err);
+    return bring_up(device, IFF_NOARP, err);
+}
+
+/* A device that persists goes with its namespace, so nobody waits for it when closing `fd`. */
+static int add_tun(int fd, struct error *err)
+{
     struct ifreq request = { .ifr_name = DEVICE, .ifr_flags = IFF_TUN | IFF_NO_PI };
 
-    if (fd < 0)
-        return error_errno(err, "open " TUN_PATH);
     if (ioctl(fd, TUNSETIFF, &request) < 0 || ioctl(fd, TUNSETPERSIST, 1UL) < 0 ||
         configure(DEVICE, SIOCSIFMTU, (struct ifreq){ .ifr_mtu = DEVICE_MTU }) < 0)
         return error_errno(err, "create a TUN device");
-    /* Or it would look for routers now and then, and wake the gateway. IPv6 may be absent. */
-    (void)kernel_file_write("/proc/sys/net/ipv6/conf/" DEVICE "/disable_ipv6", "1", err);
-    if (set_address(DEVICE, address, DEVICE_NETMASK, err) < 0 || bring_up(DEVICE, err) < 0)
+    return 0;
+}
+
+/* A veth leaves its checksums unfinished, unless it is told not to. */
+static int add_veth(int *out_fd, struct error *err)
+{
+    struct ethtool_value no_offload = { ETHTOOL_STXCSUM, 0 };
+
+    if (veth_create(DEVICE, DEVICE_PEER, DEVICE_MTU, err) < 0)
+        return -1;
+    if (configure(DEVICE, SIOCETHTOOL, (struct ifreq){ .ifr_data = (char *)&no_offload }) < 0)
+        return error_errno(err, "turn off checksum offload");
+    return bring_up_quietly(DEVICE_PEER, err) < 0 ? -1 : veth_tap(DEVICE_PEER, out_fd, err);
+}
+
+int own_network_add_device(uint32_t address, int *out_fd, struct error *err)
+{
+    AUTO(fd_release) int fd = open(TUN_PATH, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd >= 0 && add_tun(fd, err) < 0)
+        return -1;
+    if (fd < 0 && add_veth(&fd, err) < 0)
+        return error_prefix(err, "do without " TUN_PATH ", which cannot be opened");
+    if (set_address(DEVICE, address, DEVICE_NETMASK, err) < 0 || bring_up_quietly(DEVICE, err) < 0)
         return -1;
     *out_fd = fd_move(&fd);
     return 0;
@@ -87,7 +119,7 @@ int own_network_open(const struct pod_spec *spec, struct pod_network *out, struc
     AUTO(fd_release) int names = -1;
     AUTO(fd_release) int packets = -1;
 
-    if (bring_up("lo", err) < 0)
+    if (bring_up("lo", 0, err) < 0)
         return -1;
     if (spec->has_gateway &&
         (open_port(SOCK_STREAM, GATEWAY_PORT, &gateway, err) < 0 ||

@@ -38,7 +38,11 @@ struct pod_spec {
 struct pod_network {
     int gateway_fd; /* listening: 127.0.0.1:80 in the pod, or else the port of pod_proxy_url */
     int names_fd;   /* UDP, bound where the pod sends DNS queries */
-    int packets_fd; /* one IPv4 packet for each read or write. Closing it may block */
+    /*
+     * One IPv4 packet for each read or write; a packet socket is written by sending to its own
+     * address. Closing it may block.
+     */
+    int packets_fd;
 };
 
 struct pod_events {
