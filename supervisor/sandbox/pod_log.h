@@ -1,6 +1,6 @@
 /*
  * Copies what a pod's programs write into its log, which they cannot reach themselves. Once the
- * file is full, only the newest output is kept, in memory, and added at the end.
+ * file is full, a note and the newest output follow, and are written anew at most once a second.
  */
 #pragma once
 
