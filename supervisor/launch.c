@@ -81,10 +81,10 @@ static void set_oom_score(const char *score)
  * the kernel signals the owner of the other. We cannot know which a dying node closes first, so
  * both are armed. The settings belong to the open file, and outlast the child's own copies.
  */
-static int arm_lifeline(const int ends[2])
+int launch_arm_lifeline(const int ends[2], pid_t group)
 {
     for (int i = 0; i < 2; i++)
-        if (fcntl(ends[i], F_SETOWN, -getpid()) < 0 || fcntl(ends[i], F_SETSIG, SIGKILL) < 0 ||
+        if (fcntl(ends[i], F_SETOWN, -group) < 0 || fcntl(ends[i], F_SETSIG, SIGKILL) < 0 ||
             fcntl(ends[i], F_SETFL, O_ASYNC) < 0)
             return -1;
     return 0;
@@ -184,7 +184,7 @@ static noreturn void become_child(struct plan *plan)
     struct error err;
 
     if ((spec->hooks ? setsid() : setpgid(0, 0)) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        arm_lifeline(plan->lifeline) < 0)
+        launch_arm_lifeline(plan->lifeline, getpid()) < 0)
         give_up(plan, STEP_DETACH, "");
     /* The parent died before the kernel was told to watch it. */
     if (getppid() != plan->parent)

@@ -16,5 +16,7 @@ int launch_check(const struct launch *launch, struct error *err);
 /* Cuts the lifeline, which kills what is left of the group. */
 void launch_release(struct launch *launch);
 
+/* Has the kernel kill a group when either end of a pipe is closed. Returns -1 with errno set. */
+int launch_arm_lifeline(const int ends[2], pid_t group);
 /* Closes this descriptor and every higher one. Async-signal-safe. */
 void launch_close_from(int first);

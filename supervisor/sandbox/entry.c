@@ -78,7 +78,7 @@ static int check_program(const char *path, struct error *err)
 }
 
 /* As in a shell, a file that cannot be run is passed over, and reported if no other is found. */
-static int search_path(const char *command, const char *path, char **out, struct error *err)
+int entry_search_path(const char *command, const char *path, char **out, struct error *err)
 {
     AUTO(memory_release) char *folders = xstrdup(path);
 
@@ -108,7 +108,7 @@ static int find_program(const struct process_spec *process, char **out, struct e
         if (text_starts_with(*entry, "PATH="))
             path = *entry + strlen("PATH=");
     if (!strchr(command, '/'))
-        return search_path(command, path, out, err);
+        return entry_search_path(command, path, out, err);
     *out = *command == '/' ? xstrdup(command) : xasprintf("%s/%s", process->folder, command);
     return check_program(*out, err);
 }

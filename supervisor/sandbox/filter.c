@@ -47,6 +47,13 @@ struct filter {
     bool has_broker;
 };
 
+/* libseccomp cannot compare the number of a call. */
+static const struct sock_filter ceiling[] = {
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+    BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, NEWEST_REVIEWED, 0, 1),
+    BPF_STMT(BPF_RET | BPF_K, ABSENT),
+};
+
 /* Each table ends in an empty row. */
 static const struct rule for_all[] = {
     /* The machine, and the parts of the kernel with a long record of holes. */
@@ -167,62 +174,61 @@ static const struct rule for_only_files[] = {
     { 0 },
 };
 
-static void add_rules(struct rulebook *book, const struct rule *rules, bool has_broker)
+static void add_rules(const struct rule_sink *sink, const struct rule *rules, bool has_broker)
 {
     for (; rules->calls; rules++) {
         struct rule rule = *rules;
 
         if (rule.action == ASK && !has_broker)
             rule.action = DENY;
-        rulebook_add(book, &rule);
+        sink->add(sink->arg, &rule);
     }
 }
 
-static void add_old_families(struct rulebook *book)
+static void add_old_families(const struct rule_sink *sink)
 {
     for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
         if (family != AF_INET6)
-            rulebook_add(
-                book,
+            sink->add(
+                sink->arg,
                 &(struct rule){ NO_FAMILY, "socket socketpair", { { 0, SCMP_CMP_EQ, family } } });
 }
 
-static void choose_rules(struct rulebook *book, const struct filter_spec *spec)
+void filter_list_rules(const struct filter_spec *spec, const struct rule_sink *sink)
 {
-    add_rules(book, for_all, false);
+    add_rules(sink, for_all, false);
     if (spec->only_files) {
-        add_rules(book, for_only_files, false);
-        add_rules(book, without_scopes, false);
-        add_rules(book, without_landlock, false);
+        add_rules(sink, for_only_files, false);
+        add_rules(sink, without_scopes, false);
+        add_rules(sink, without_landlock, false);
     } else if (spec->shares_host) {
-        add_rules(book, for_shared_host, spec->has_broker);
+        add_rules(sink, for_shared_host, spec->has_broker);
         if (spec->landlock_abi < LANDLOCK_ABI_SCOPES)
-            add_rules(book, without_scopes, spec->has_broker);
+            add_rules(sink, without_scopes, spec->has_broker);
         if (spec->landlock_abi < LANDLOCK_ABI_TRUNCATE)
-            add_rules(book, without_truncate, spec->has_broker);
+            add_rules(sink, without_truncate, spec->has_broker);
         if (spec->landlock_abi < 1)
-            add_rules(book, without_landlock, spec->has_broker);
+            add_rules(sink, without_landlock, spec->has_broker);
     } else {
-        add_rules(book, for_namespaces, false);
-        add_old_families(book);
+        add_rules(sink, for_namespaces, false);
+        add_old_families(sink);
     }
+}
+
+static void add_to_book(void *book, const struct rule *rule)
+{
+    rulebook_add(book, rule);
 }
 
 int filter_compile(const struct filter_spec *spec, struct filter **out, struct error *err)
 {
-    /* libseccomp cannot compare the number of a call. */
-    static const struct sock_filter ceiling[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, NEWEST_REVIEWED, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, ABSENT),
-    };
     AUTO(filter_release) struct filter *filter = NEW(struct filter);
     AUTO(rulebook_release) struct rulebook *book = NULL;
 
     if (rulebook_new(&book, err) < 0)
         return -1;
     filter->has_broker = spec->shares_host && spec->has_broker;
-    choose_rules(book, spec);
+    filter_list_rules(spec, &(struct rule_sink){ add_to_book, book });
 
     buf_append(&filter->program, ceiling, sizeof ceiling);
     if (rulebook_export(book, &filter->program, err) < 0)
@@ -267,6 +273,17 @@ int filter_load(const struct filter *filter, int *listener_fd, struct error *err
         return error_errno(err, "load the seccomp filter");
     *listener_fd = filter->has_broker ? result : -1;
     return 0;
+}
+
+int filter_load_ceiling(struct error *err)
+{
+    struct sock_filter program[ARRAY_SIZE(ceiling) + 1] = {
+        [ARRAY_SIZE(ceiling)] = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+    };
+
+    memcpy(program, ceiling, sizeof ceiling);
+    return install(program, sizeof program, false) < 0 ? error_errno(err, "load a seccomp filter")
+                                                       : 0;
 }
 
 int filter_probe(bool has_broker, struct error *err)

@@ -31,3 +31,17 @@ DEFINE_RELEASE(filter)
  * what broker_enlist takes, or -1 if the filter has no broker.
  */
 int filter_load(const struct filter *filter, int *listener_fd, struct error *err);
+
+struct rule;
+
+struct rule_sink {
+    void (*add)(void *arg, const struct rule *rule);
+    void *arg;
+};
+
+/*
+ * For an OCI runtime, which compiles a filter itself: the rules; and what no rule can say, that
+ * calls newer than those that were reviewed do not exist. That is loaded as filter_load does.
+ */
+void filter_list_rules(const struct filter_spec *spec, const struct rule_sink *sink);
+int filter_load_ceiling(struct error *err);

@@ -3,7 +3,9 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "runtime/base/text.h"
 #include "supervisor/sandbox/filter.h"
+#include "supervisor/sandbox/oci_runtime.h"
 
 static const struct level *const levels[] = {
     [SANDBOX_NONE] = &level_none,
@@ -44,6 +46,20 @@ static int choose(struct regime *regime, json_t *protections, struct error *err)
     return 0;
 }
 
+static int choose_runtime(struct regime *regime, const json_t *lacks, struct error *err)
+{
+    const char *lack = json_get_text_or(lacks, "images", json_get_text(lacks, "seccomp"));
+
+    if (!text_equal(json_get_text(regime->charter, "runtime"), "runc"))
+        return 0;
+    if (lack)
+        return error_set(err, ERROR_REFUSED,
+                         "runtime is runc, but this machine cannot run images: %s",
+                         json_get_text_or(lacks, "namespaces", lack));
+    regime->image_level = &level_oci_runtime;
+    return oci_runtime_find(&regime->oci_runtime, err);
+}
+
 int regime_settle(const json_t *charter, struct regime *regime, json_t *protections,
                   struct error *err)
 {
@@ -57,6 +73,9 @@ int regime_settle(const json_t *charter, struct regime *regime, json_t *protecti
         return -1;
 
     const json_t *lacks = json_object_get(protections, "lacks");
+    if (choose_runtime(regime, lacks, err) < 0)
+        return -1;
+
     struct filter_spec filter = { regime->landlock_abi > 0, regime->landlock_abi,
                                   regime->has_broker };
     if (!json_object_get(lacks, "seccomp") && filter_compile(&filter, &regime->filter, err) < 0)
@@ -64,12 +83,13 @@ int regime_settle(const json_t *charter, struct regime *regime, json_t *protecti
     return json_object_update_new(
         protections,
         json_pack("{sb ss sb si sb sb}", "chosen", json_get_bool(charter, "chosen"), "runtime",
-                  "sotto", "seccomp", regime->filter != NULL, "landlock_abi", regime->landlock_abi,
-                  "images", !json_object_get(lacks, "images"), "private_network",
-                  !json_object_get(lacks, "private_network")));
+                  json_get_text(charter, "runtime"), "seccomp", regime->filter != NULL,
+                  "landlock_abi", regime->landlock_abi, "images", !json_object_get(lacks, "images"),
+                  "private_network", !json_object_get(lacks, "private_network")));
 }
 
 void regime_release(struct regime *regime)
 {
     filter_release(&regime->filter);
+    memory_release(&regime->oci_runtime);
 }

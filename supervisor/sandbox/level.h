@@ -13,6 +13,7 @@ struct regime {
     const json_t *charter;
     const struct level *level;
     const struct level *image_level; /* for a pod with an image */
+    char *oci_runtime;               /* the path of runc or crun, if images run under it */
     struct filter *filter;           /* NULL if the kernel has no seccomp */
     int landlock_abi;                /* 0 unless Landlock is in force */
     bool has_broker;
@@ -53,6 +54,8 @@ struct level {
 };
 
 extern const struct level level_namespaces, level_landlock, level_none;
+/* For images, in place of level_namespaces, whose probe it relies on. */
+extern const struct level level_oci_runtime;
 
 /* As fork, with the level's flags and without atfork handlers. */
 pid_t level_fork(const struct level *level);

@@ -8,6 +8,7 @@
 #include "runtime/base/alloc.h"
 #include "supervisor/sandbox/entry.h"
 #include "supervisor/sandbox/message.h"
+#include "supervisor/sandbox/oci_runtime.h"
 #include "supervisor/sandbox/own_network.h"
 #include "supervisor/sandbox/tree.h"
 #include "supervisor/sandbox/view.h"
@@ -42,11 +43,19 @@ static int build(struct cell *cell, struct pod_network *network, struct error *e
     return view_enter(cell, err);
 }
 
+static int build_for_runtime(struct cell *cell, struct pod_network *network, struct error *err)
+{
+    if (isolate(cell, err) < 0 || own_network_open(&cell->spec, network, err) < 0 ||
+        view_build(cell, err) < 0)
+        return -1;
+    return oci_runtime_prepare(err);
+}
+
 static int admit(const struct cell *cell, const struct entrant *entrant, struct error *err)
 {
     if (unshare(CLONE_NEWCGROUP) < 0)
         return error_errno(err, "create a cgroup namespace");
-    if (view_place_files(cell, entrant->files, err) < 0 || entry_drop_privileges(err) < 0)
+    if (view_place_files(cell, "/", entrant->files, err) < 0 || entry_drop_privileges(err) < 0)
         return -1;
     return entry_finish(cell, entrant, err);
 }
@@ -106,3 +115,5 @@ static int probe(struct regime *regime, json_t *protections, struct error *err)
 }
 
 const struct level level_namespaces = { CLONE_NEWUSER | CLONE_NEWPID, probe, begin, build, admit };
+const struct level level_oci_runtime = { CLONE_NEWUSER | CLONE_NEWPID, NULL, begin,
+                                         build_for_runtime, oci_runtime_admit };

@@ -90,9 +90,9 @@ static int add_proc(int root, const struct cell *cell, struct error *err)
 }
 
 /* Keeps the accounts that an image has, and adds ours unless one of them has its number. */
-static int add_account(int root, const char *path, const char *line, struct error *err)
+static int add_account(int root, const char *path, int id, const char *line, struct error *err)
 {
-    AUTO(memory_release) char *ours = xasprintf(":x:%d:", VIEW_ID);
+    AUTO(memory_release) char *ours = xasprintf(":x:%d:", id);
     AUTO(buf_release) struct buf text = { 0 };
     AUTO(fd_release) int file = -1;
     struct stat status;
@@ -115,21 +115,22 @@ static int add_names(int root, const struct cell *cell, struct error *err)
 {
     const struct pod_spec *spec = &cell->spec;
     struct in_addr address = { htonl(spec->has_gateway ? spec->address : INADDR_LOOPBACK) };
+    int id = cell->level == &level_oci_runtime ? 0 : VIEW_ID;
     AUTO(memory_release)
     char *hosts = xasprintf("127.0.0.1 localhost\n%s %s\n", inet_ntoa(address), spec->name);
     AUTO(memory_release)
-    char *user = xasprintf("sotto:x:%d:%d::%s:/bin/sh", VIEW_ID, VIEW_ID,
+    char *user = xasprintf("sotto:x:%d:%d::%s:/bin/sh", id, id,
                            spec->home && !strpbrk(spec->home, ":\n") ? spec->home : "/");
-    AUTO(memory_release) char *group = xasprintf("sotto:x:%d:", VIEW_ID);
+    AUTO(memory_release) char *group = xasprintf("sotto:x:%d:", id);
     AUTO(memory_release) char *name = xasprintf("%s\n", spec->name);
 
     if (tree_write(root, "/etc/hosts", hosts, err) < 0 ||
         tree_write(root, "/etc/hostname", name, err) < 0 ||
         tree_write(root, "/etc/resolv.conf", "nameserver 127.0.0.1\n", err) < 0 ||
         (!spec->image && tree_write(root, "/etc/nsswitch.conf", "hosts: files dns\n", err) < 0) ||
-        add_account(root, "/etc/passwd", user, err) < 0)
+        add_account(root, "/etc/passwd", id, user, err) < 0)
         return -1;
-    return add_account(root, "/etc/group", group, err);
+    return add_account(root, "/etc/group", id, group, err);
 }
 
 /* Descriptors name the layers, since a path may hold a comma or a colon. */
@@ -202,7 +203,7 @@ static int furnish(int root, const struct cell *cell, struct error *err)
     return 0;
 }
 
-int view_enter(const struct cell *cell, struct error *err)
+int view_build(const struct cell *cell, struct error *err)
 {
     const char *stage = json_get_text(cell->regime->charter, "stage");
 
@@ -215,10 +216,15 @@ int view_enter(const struct cell *cell, struct error *err)
     AUTO(fd_release) int root = open(stage, FOLDER_FLAGS);
     if (root < 0)
         return error_errno(err, "open %s", stage);
-    if (furnish(root, cell, err) < 0)
+    return furnish(root, cell, err);
+}
+
+int view_enter(const struct cell *cell, struct error *err)
+{
+    if (view_build(cell, err) < 0)
         return -1;
-    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
-        chdir("/") < 0)
+    if (chdir(json_get_text(cell->regime->charter, "stage")) < 0 ||
+        syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return error_errno(err, "change the root");
     return 0;
 }
@@ -236,7 +242,8 @@ static int place_file(int root, size_t index, const char *path, const json_t *co
 }
 
 /* The pod's other programs see an empty file where there was none. */
-int view_place_files(const struct cell *cell, const json_t *files, struct error *err)
+int view_place_files(const struct cell *cell, const char *view, const json_t *files,
+                     struct error *err)
 {
     const char *path;
     json_t *content;
@@ -247,7 +254,7 @@ int view_place_files(const struct cell *cell, const json_t *files, struct error 
     if (unshare(CLONE_NEWNS) < 0)
         return error_errno(err, "create a mount namespace");
 
-    AUTO(fd_release) int root = open("/", FOLDER_FLAGS);
+    AUTO(fd_release) int root = open(view, FOLDER_FLAGS);
     if (tree_mount(root, FILES_FOLDER, "tmpfs", "mode=755", err) < 0 ||
         (!cell->spec.image && tree_set_writable(root, "/", true, err) < 0))
         return -1;
