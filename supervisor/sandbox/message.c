@@ -158,7 +158,8 @@ int message_receive(int fd, bool is_trusted, struct message *out, struct error *
     int file = collect_fds(&packet, is_trusted && length == 1 && *text == *IN_FILE, &message);
     if (length == 0)
         return 0;
-    if (packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC))
+    message.has_lost_fds = packet.msg_flags & MSG_CTRUNC;
+    if ((packet.msg_flags & MSG_TRUNC) || (is_trusted && message.has_lost_fds))
         return error_set(err, ERROR_FAILED, "a message was too long, or descriptors have run out");
     if (file < 0)
         buf_append(&body, text, (size_t)length);

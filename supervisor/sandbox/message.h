@@ -23,6 +23,7 @@ struct message {
     json_t *body;
     int fds[MESSAGE_MAX_FDS];
     size_t fd_count;
+    bool has_lost_fds; /* on the way, for lack of room; a trusted sender's message fails instead */
 };
 
 void message_release(struct message *message);

@@ -2,29 +2,10 @@
 
 #include <dirent.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/wait.h>
 
 #include "runtime/base/alloc.h"
-#include "runtime/base/fs.h"
-
-#define STAT_MAX_BYTES 4096
-
-/* In /proc/ID/stat, the name is in brackets and may hold anything; then come a state and this. */
-static pid_t parent_of(pid_t id)
-{
-    AUTO(memory_release) char *path = xasprintf("/proc/%d/stat", id);
-    AUTO(buf_release) struct buf text = { 0 };
-    struct error err;
-
-    if (fs_read(path, STAT_MAX_BYTES, &text, &err) < 0)
-        return 0;
-
-    const char *name_end = strrchr(buf_text(&text), ')');
-    return name_end && strlen(name_end) > strlen(") S ")
-               ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10)
-               : 0;
-}
+#include "supervisor/sandbox/kin.h"
 
 /*
  * Only a child's id is certain to stay its own, so one generation goes at a time. Its group goes
@@ -39,7 +20,7 @@ static size_t end_generation(spare_fn *spare, void *arg)
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
 
-        if (id <= 0 || parent_of(id) != getpid() || (spare && spare(arg, id)))
+        if (id <= 0 || kin_status(id, "PPid:") != getpid() || (spare && spare(arg, id)))
             continue;
 
         pid_t group = getpgid(id);

@@ -106,6 +106,9 @@ static void on_message(void *arg, struct message *message)
         program_take_exit(pod, message->body);
     } else if (pod->is_open && message_is(message, "socket")) {
         pod_dial_take_socket(pod, message);
+    } else if (message->has_lost_fds) {
+        error_write(&err, ERROR_UNAVAILABLE, "make its sandbox: the node has too many open files");
+        end(pod, &err);
     } else if (pod->is_open || !message_is(message, "open") || !take_network(pod, message)) {
         error_write(&err, ERROR_FAILED, "the keeper of its sandbox made no sense");
         end(pod, &err);

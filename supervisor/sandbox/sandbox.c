@@ -86,6 +86,7 @@ static void lose_warden(struct sandbox *sandbox, const struct error *why)
 
     process_free(MOVE(sandbox->warden));
     if (!sandbox->protections) {
+        courier_free(MOVE(sandbox->courier));
         sandbox->spec.on_ready(sandbox->spec.arg, why);
         return;
     }

@@ -207,7 +207,6 @@ int view_build(const struct cell *cell, struct error *err)
 {
     const char *stage = json_get_text(cell->regime->charter, "stage");
 
-    umask(022);
     if (make_private(err) < 0 || (cell->spec.image && mount_image(&cell->spec, stage, err) < 0))
         return -1;
     if (!cell->spec.image && mount("tmpfs", stage, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)

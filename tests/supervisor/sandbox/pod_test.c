@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -321,6 +322,54 @@ static void the_node_and_the_pod_reach_each_other(void **state)
     assert_int_equal(dial(yard, pod_port(yard->pod, 1)), -1);
 }
 
+static void a_dial_may_fail_for_lack_of_descriptors_and_the_pod_goes_on(void **state)
+{
+    struct yard *yard = *state;
+    struct rlimit usual;
+
+    yard->spec.ports = (int[]){ 20000 };
+    yard->spec.port_count = 1;
+    yard_start_pod(yard);
+    yard_start_script(yard,
+                      "exec python3 -c \"import socket, time; s = socket.socket()\n"
+                      "s.bind(('%s', %d)); s.listen(); print('up', flush=True); time.sleep(100)\"",
+                      level == SANDBOX_NAMESPACES ? "10.88.1.1" : "127.0.0.1",
+                      pod_port(yard->pod, 0));
+    run_until(yard->loop, strstr(yard_log(yard), "up") && yard->network.gateway_fd >= 0);
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, usual.rlim_max }), 0);
+
+    int starved = dial(yard, pod_port(yard->pod, 0));
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_int_equal(starved, -1);
+
+    AUTO(fd_release) int fd = dial(yard, pod_port(yard->pod, 0));
+    assert_true(fd >= 0);
+}
+
+static void count_refusal(void *arg, const struct process_exit *exit)
+{
+    assert_contains(exit->text, "could not start: the replica already runs 64 programs");
+    ++*(int *)arg;
+}
+
+static void a_pod_runs_only_so_many_programs(void **state)
+{
+    struct yard *yard = *state;
+    AUTO(json_release) json_t *words = test_json("['/bin/sleep','100']");
+    struct program *programs[POD_MAX_PROGRAMS + 1];
+    int refusals = 0;
+
+    yard_start_pod(yard);
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+        programs[i] =
+            program_start(yard->pod, &(struct program_spec){ words }, count_refusal, &refusals);
+    run_until(yard->loop, refusals == 1);
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+        program_free(programs[i]);
+    yard_end_pod(yard, HOUR_MS); /* those that were freed have been killed */
+}
+
 static void too_much_memory_ends_the_pod(void **state)
 {
     struct yard *yard = *state;
@@ -348,6 +397,8 @@ int main(int argc, char **argv)
         CASE(a_killed_node_takes_its_pods_along),
         CASE(a_full_log_keeps_its_start_and_its_end),
         CASE(the_node_and_the_pod_reach_each_other),
+        CASE(a_dial_may_fail_for_lack_of_descriptors_and_the_pod_goes_on),
+        CASE(a_pod_runs_only_so_many_programs),
         CASE(too_much_memory_ends_the_pod),
     };
     int failures = 0;
