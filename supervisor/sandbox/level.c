@@ -32,7 +32,7 @@ static int choose(struct regime *regime, json_t *protections, struct error *err)
     for (; levels[grade]->probe(regime, protections, err) < 0; grade--) {
         const char *name = sandbox_level_name(grade);
 
-        if (grade == wanted || grade == lowest)
+        if (grade == wanted || grade <= lowest)
             return error_set(err, ERROR_REFUSED, "sandbox.%s is %s, which is not available: %s",
                              grade == wanted ? "level" : "require", name, err->message);
         level_note_lack(protections, name, err->message);
