@@ -86,7 +86,7 @@ static bool take_network(struct pod *pod, struct message *message)
         return true;
     if (!has_option(gateway, SO_ACCEPTCONN, 1) ||
         (names >= 0 && !has_option(names, SO_TYPE, SOCK_DGRAM)) ||
-        (packets >= 0 && !is_device(packets)))
+        (packets >= 0 && !is_device(packets) && !has_option(packets, SO_DOMAIN, AF_PACKET)))
         return false;
     pod->events->on_network(
         pod->arg, &(struct pod_network){ fd_move(&gateway), fd_move(&names), fd_move(&packets) });
