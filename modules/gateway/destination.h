@@ -15,7 +15,7 @@ struct destination {
  * parts may hold dots, so the longest domain that fits is taken. ERROR_NOT_FOUND for a host of
  * another form, and ERROR_REFUSED for one that may not be called.
  */
-int destination_parse(const char *host, const char *own, const json_t *parties,
+int destination_parse(const char *text, const char *own, const json_t *parties,
                       struct destination *out, struct error *err);
 /* Whether it is reporter.master.svc, which takes an engine's progress. */
-bool destination_is_reporter(const char *host);
+bool destination_is_reporter(const char *text);

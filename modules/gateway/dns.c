@@ -40,7 +40,7 @@ struct question {
 /* A dot or a NUL inside a label must not pass for another name; no name of ours has a "?". */
 static char name_character(uint8_t byte)
 {
-    return byte == '.' || !isgraph(byte) ? '?' : (char)tolower(byte);
+    return (char)(byte == '.' || !isgraph(byte) ? '?' : tolower(byte));
 }
 
 /* The first name of a message has nothing to point back to, so pointers are malformed. */
