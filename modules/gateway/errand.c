@@ -150,8 +150,8 @@ static void on_bridged(void *arg, struct leg *unserved, const struct error *err)
         error_write(&why, ERROR_UNAVAILABLE, "%s %s", errand->to.service,
                     err->code == ERROR_LIMIT ? "has too many requests" : "is not listening");
     } else {
-        error_write(&why, ERROR_UNAVAILABLE, "%s has not taken the request: %s",
-                    errand->to.domain.text, err->message);
+        error_write(&why, ERROR_UNAVAILABLE, "too many requests to %s are open, or waiting there",
+                    errand->to.domain.text);
     }
     stop_passing(errand);
     hold(errand, unserved, next_delay_ms(errand), &why);
