@@ -1,5 +1,6 @@
 #include "modules/unpack/tree.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <string.h>
 
@@ -187,7 +188,8 @@ static int place_parse(const char *path, struct place *out, struct error *err)
     if (*path == '/' && path[1]) /* some builders give the root itself as "/" */
         return error_set(err, ERROR_INVALID,
                          "is an absolute path, by which it could escape the root");
-    *out->folder = *out->name = '\0';
+    *out->folder = '\0';
+    memset(out->name, 0, sizeof out->name);
     out->in_whiteout = false;
     for (char *end = out->folder; (found = take_name(&path, name, err)) > 0;) {
         if (text_equal(name, ".."))
@@ -244,6 +246,7 @@ static int put(struct tree *tree, const struct place *place, struct tree_node li
     if ((target && count_text(tree, target, err) < 0) ||
         find_folder(tree, place, TO_ADD, &folder, err) < 0)
         return -1;
+    assert(folder);
 
     struct tree_node *node = *place->name ? map_get(&folder->children, place->name) : folder;
     if (!node && add_folder(tree, folder, place->name, &node, err) < 0)

@@ -75,12 +75,13 @@ static int make_bundle(const struct cell *cell, const struct entrant *entrant, s
 static int become_runtime(const struct cell *cell, const char *path, struct process_spec *process,
                           struct error *err)
 {
-    static char extra_fds[40], *no_variables[] = { NULL };
-    static char *words[] = {
-        NULL,      NULL,       "--root=state",     "--log=" LOG_FILE,      "--log-format=json",
-        "run",     "--detach", "--no-new-keyring", "--pid-file=" PID_FILE, extra_fds,
-        "program", NULL
-    };
+    static char extra_fds[40], log[] = "--log=" LOG_FILE, pid[] = "--pid-file=" PID_FILE;
+    static char *no_variables[] = { NULL };
+    /* clang-format off */
+    static char *words[] = { "RUNTIME", "NO_CGROUPS", "--root=state", log, "--log-format=json",
+                             "run", "--detach", "--no-new-keyring", pid, extra_fds, "program",
+                             NULL };
+    /* clang-format on */
 
     words[0] = (char *)path;
     words[1] = text_equal(basename(path), "crun") ? "--cgroup-manager=disabled" : "--rootless=true";
