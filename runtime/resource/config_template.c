@@ -112,7 +112,7 @@ static json_t *element_at(const json_t *list, int64_t index)
 static int read_indirect_index(struct rendering *r, json_t **value, struct error *err)
 {
     AUTO(buf_release) struct buf printed = { 0 };
-    json_t *other;
+    json_t *other = NULL;
     int64_t index;
 
     if (read_variable(r, true, &other, err) < 0 || read_keys(r, &other, err) < 0)
@@ -178,7 +178,7 @@ static int read_selector(struct rendering *r, json_t **value, struct error *err)
 /* After "{{{". */
 static int render_path(struct rendering *r, struct error *err)
 {
-    json_t *value;
+    json_t *value = NULL;
 
     if (read_variable(r, true, &value, err) < 0 || read_keys(r, &value, err) < 0)
         return -1;
@@ -202,7 +202,7 @@ static int render_path(struct rendering *r, struct error *err)
 /* After "{{". */
 static int render_escaped(struct rendering *r, struct error *err)
 {
-    json_t *value;
+    json_t *value = NULL;
 
     r->at += strspn(r->at, BLANKS);
     if (read_variable(r, false, &value, err) < 0)
