@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import children_of, command_line, is_alive, wait_for
 from images import Builder, folders, install_busybox, manifest_digest
+from jobs import add_app, await_clean, await_failure, job, submit, task
 
 pytestmark = pytest.mark.parametrize("controllers_mode", ["subprocess"])
 
@@ -170,3 +171,120 @@ def test_loads_run_side_by_side_up_to_a_limit(alice, built):
 def test_a_master_takes_no_image(new_node, built):
     master = new_node("hub", mode="master").start()
     assert "load images on its lites" in master.run("image", "load", built.oci, status=1).err
+
+
+def add_engine(node, *containers, tag="2", pin="", **fields):
+    named = [{"name": f"c{index}", **each} for index, each in enumerate(containers or [{}])]
+    definition = {
+        "name": "engine",
+        "image": {"name": "engine", "tag": tag, "id": pin},
+        "deploy_templates": [{"name": "main", "containers": named}],
+    }
+    add_app(node, definition | fields, "--replace")
+
+
+def start_job(node):
+    job_id = f"job-{len(node.json('job', 'ls'))}"
+    submit(node, job(task("work", node.domain, app_image="engine"), job_id=job_id))
+    return job_id
+
+
+def log_of(node, job_id):
+    node.await_job(job_id, "Succeeded")
+    return node.run("job", "logs", job_id).out
+
+
+def run_engine(node, *containers, **how):
+    add_engine(node, *containers, **how)
+    return log_of(node, start_job(node))
+
+
+@pytest.fixture(params=["sotto", "runc"])
+def runner(request, new_node):
+    node = new_node("alice", "--runtime", request.param).start()
+    assert node.status()["sandbox"]["runtime"] == request.param
+    return node
+
+
+def test_a_job_runs_as_its_image_and_its_app_say(runner, built):
+    usual = "hello /app\ntwo\nkuscia\nversion\n"  # its certificates are in `kuscia`
+    for archive in built.docker, built.oci:
+        runner.run("image", "load", archive)
+        assert run_engine(runner) == usual
+    greeting = [{"name": "GREETING", "value": "hi"}]
+    own = {"args": ["echo $GREETING $PWD"], "env": greeting, "working_dir": "/new"}
+    assert run_engine(runner, own) == "hi /new\n"
+    assert run_engine(runner, {"command": ["cat", "version"]}) == "two\n"
+    assert run_engine(runner, {"resources": {"limits": {"memory": "32Mi"}}}) == usual
+
+    change = "echo changed >version; rm /bin/ls; echo >new; cat version"
+    assert run_engine(runner, {"args": [change]}) == "changed\n"
+    assert run_engine(runner) == usual
+    await_clean(runner)
+
+
+def test_an_image_has_its_config_files_probes_and_services(runner, built):
+    runner.run("image", "load", built.oci)
+    # The server ends once the client has its page and the probe has seen the server's own file.
+    server = {
+        "args": [
+            "httpd -p $KUSCIA_PORT_WEB_NUMBER -h /www; "
+            "until [ -e /fetched -a -s /probed ]; do sleep 0.02; done; cat /probed"
+        ],
+        "ports": [{"name": "web", "protocol": "HTTP", "scope": "Cluster"}],
+        "config_volume_mounts": [{"mount_path": "/www/index.html", "sub_path": "page"}],
+        "readiness_probe": {
+            "exec": {"command": ["sh", "-c", "cp /www/index.html /probed && pidof httpd"]},
+            "period_seconds": 1,
+            "timeout_seconds": 30,
+        },
+    }
+    client = {
+        "args": [
+            "until [ -s /probed ]; do sleep 0.02; done; "
+            "wget -qO- http://$TASK_ID-0-web.alice.svc/ && touch /fetched"
+        ]
+    }
+    log = run_engine(
+        runner, server, client, config_templates={"page": "at {{.KUSCIA_DOMAIN_ID}}\n"}
+    )
+    assert log == "at alice\nat alice\n"
+
+
+def test_a_replica_keeps_its_image_when_that_is_removed(runner, built):
+    runner.run("image", "load", built.oci)
+    runner.run("image", "load", built.first)
+    await_folders(runner, 2)
+    wait = "touch $HOME/up; until [ -e $HOME/go ]; do sleep 0.02; done; cat version /数据"
+    add_engine(runner, {"args": [wait]})
+    job_id = start_job(runner)
+    (mark,) = wait_for(lambda: list((runner.root / "var/work").glob("*/up")), "the engine")
+
+    runner.run("image", "rm", "engine:2")
+    for name in listed(runner):
+        runner.run("image", "rm", name)
+    await_folders(runner, 1)
+    mark.with_name("go").touch()
+    assert log_of(runner, job_id) == "two\ndata\n"
+    await_folders(runner, 0)
+
+
+def test_a_job_needs_the_very_image_that_its_app_names(runner, built):
+    def failure(**how):
+        add_engine(runner, **how)
+        job_id = start_job(runner)
+        await_failure([runner], "alice", "image_missing", job_id)
+        return runner.run("job", "show", job_id).out
+
+    assert "engine:2 is not loaded on this machine; `sotto image load" in failure()
+    runner.run("image", "load", built.oci)
+    text = failure(pin=built.first_digest)
+    assert f"to {built.first_digest}, but the one loaded on this machine is {built.digest}" in text
+    for pin in built.digest, manifest_digest(built.oci):
+        assert "two" in run_engine(runner, pin=pin)
+
+
+def test_a_node_does_not_start_without_the_runtime_that_it_asks_for(new_node, tmp_path):
+    node = new_node("alice", "--runtime", "runc", env={"PATH": str(tmp_path)}).launch()
+    assert node.await_exit() == 1
+    assert "neither runc nor crun is in PATH" in node.stderr.read_text()
