@@ -1,5 +1,7 @@
 /* Says what this machine can hold, and runs the replicas that are started on it. */
 #include "modules/agent/capacity.h"
+#include "modules/agent/disk_watch.h"
+#include "modules/agent/issuer.h"
 #include "modules/agent/janitor.h"
 #include "modules/agent/replica.h"
 #include "modules/agent/workspace.h"
@@ -17,11 +19,10 @@ struct launched {
 
 struct agent {
     struct engines engines; /* first, so that one pointer is both */
-    struct node *node;
+    struct site site;
     struct hex run_id;
     struct map launched;
     struct reconciler *reconciler;
-    struct sweeper *sweeper;
     struct janitor *janitor;
     struct call registration;
 };
@@ -52,8 +53,7 @@ static void launch(struct engines *engines, const char *id, const struct clearan
 
     *launched = (struct launched){ .agent = agent, .id = xstrdup(id) };
     map_put(&agent->launched, id, launched);
-    launched->replica =
-        replica_start(agent->node, agent->sweeper, clearance, on_replica_change, launched);
+    launched->replica = replica_start(&agent->site, clearance, on_replica_change, launched);
 }
 
 static void stop(struct engines *engines, const char *id, enum cause cause)
@@ -72,23 +72,35 @@ static void forget(struct engines *engines, const char *id)
     free(launched);
 }
 
+/* Nothing is started before the machine's document says what confines it now. */
 static void on_registered(void *arg, UNUSED json_t *result, const struct error *err)
 {
     struct agent *agent = arg;
+    struct node *node = agent->site.node;
 
-    if (err)
-        node_fail(agent->node, err);
-    node_recheck(agent->node);
+    if (err) {
+        node_fail(node, err);
+        return;
+    }
+    agent->reconciler = reconciler_new(node, &tending_rules, &agent->engines);
+    node_recheck(node);
 }
 
-static void register_machine(struct agent *agent)
+static void on_sandbox_ready(void *arg, const struct error *err)
 {
-    struct node *node = agent->node;
+    struct agent *agent = arg;
+    struct node *node = agent->site.node;
     const char *domain = node->config->domain;
     struct txn txn = { 0 };
 
-    txn_ensure(&txn, store_live(node->store), KIND_MACHINE, domain, domain,
-               capacity_detect(node->config));
+    if (err) {
+        node_fail(node, err);
+        return;
+    }
+
+    json_t *machine = capacity_detect(node->config);
+    json_object_set(machine, "sandbox", sandbox_protections(agent->site.sandbox));
+    txn_ensure(&txn, store_live(node->store), KIND_MACHINE, domain, domain, machine);
     store_commit(node->store, &txn,
                  call_begin(&agent->registration, node->loop, on_registered, agent));
 }
@@ -99,7 +111,8 @@ static void destroy(void *arg)
     struct agent *agent = arg;
 
     call_cancel(&agent->registration);
-    reconciler_free(agent->reconciler);
+    if (agent->reconciler)
+        reconciler_free(agent->reconciler);
     MAP_FOREACH(entry, &agent->launched)
         stop(&agent->engines, entry->key, CAUSE_NODE_RESTARTED);
     MAP_FOREACH(entry, &agent->launched) {
@@ -110,34 +123,39 @@ static void destroy(void *arg)
     }
     map_release(&agent->launched);
     janitor_free(agent->janitor);
-    sweeper_free(agent->sweeper);
+    sandbox_free(agent->site.sandbox);
+    issuer_free(agent->site.issuer);
+    disk_watch_free(agent->site.disk_watch);
+    sweeper_free(agent->site.sweeper);
     free(agent);
 }
 
-static int start(struct node *node, void **out_self, UNUSED struct error *err)
+static int start(struct node *node, void **out_self, struct error *err)
 {
     struct agent *agent = NEW(struct agent);
+    struct site *site = &agent->site;
 
     *agent = (struct agent){ .engines = { agent->run_id.text, status, launch, stop, forget },
-                             .node = node,
-                             .run_id = hex_random(RUN_ID_BYTES),
-                             .sweeper = sweeper_new(node->loop) };
-    workspaces_sweep(node->paths, agent->sweeper);
-    agent->janitor = janitor_new(node, agent->sweeper);
-    agent->reconciler = reconciler_new(node, &tending_rules, &agent->engines);
-    register_machine(agent);
+                             .site = { node, sweeper_new(node->loop),
+                                       disk_watch_new(node->loop, node->paths->work) },
+                             .run_id = hex_random(RUN_ID_BYTES) };
+    workspaces_sweep(node->paths, site->sweeper);
+    agent->janitor = janitor_new(node, site->sweeper);
+    site->sandbox =
+        sandbox_new(&(struct sandbox_spec){ node->loop, node->reaper, node->config, node->paths,
+                                            node->replica_oom_score, on_sandbox_ready, agent });
     destroy_list_add(node->destroy, "agent", REPLICA_GRACE_MS + DESTROY_DEADLINE_MS, destroy,
                      agent);
     *out_self = agent;
-    return 0;
+    return issuer_new(node->loop, node->paths->certs, node->config->domain, &site->issuer, err);
 }
 
 static const char *check(void *self)
 {
     const struct agent *agent = self;
 
-    return call_is_pending(&agent->registration) ? "recording this machine's capacity"
-                                                 : reconciler_check(agent->reconciler);
+    return agent->reconciler ? reconciler_check(agent->reconciler)
+                             : "finding out what this machine can hold and confine";
 }
 
 const struct module_type agent_module = { start, check };

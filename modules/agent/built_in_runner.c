@@ -21,7 +21,9 @@ struct built_in {
     struct runner_spec spec;
     json_t *job;
     char *partner;
-    char *argv[4];
+    struct pod *pod;
+    struct program *program;
+    struct process_exit exit;
     struct stream *events; /* NULL once they have ended */
     struct tunnel *tunnel;
     struct draft *draft;
@@ -33,7 +35,7 @@ struct built_in {
 static void add_link_problem(const struct built_in *self)
 {
     struct replica_status *status = self->spec.status;
-    const char *problem = peers_link_problem(self->spec.node->peers, self->partner);
+    const char *problem = peers_link_problem(self->spec.site->node->peers, self->partner);
     AUTO(memory_release) char *said = NULL;
 
     if (status->cause != CAUSE_PARTNER_LEFT || !*problem)
@@ -45,7 +47,7 @@ static void add_link_problem(const struct built_in *self)
 /* The exit and the end of the events come in either order, and the verdict needs both. */
 static void conclude(struct built_in *self)
 {
-    struct node *node = self->spec.node;
+    struct node *node = self->spec.site->node;
     struct publication publication = { .source = "the result",
                                        .job = job_id(self->job),
                                        .job_stamp = job_stamp(self->job) };
@@ -104,7 +106,7 @@ static int open_events(struct built_in *self, int *out_fd, struct error *err)
 
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, "create a pipe");
-    self->events = stream_new(self->spec.node->loop, ends[0], NULL, &events, self);
+    self->events = stream_new(self->spec.site->node->loop, ends[0], NULL, &events, self);
     *out_fd = ends[1];
     return 0;
 }
@@ -112,7 +114,7 @@ static int open_events(struct built_in *self, int *out_fd, struct error *err)
 static int open_tunnel(struct built_in *self, const struct clearance *task, int *out_fd,
                        struct error *err)
 {
-    struct gateway_service *gateway = self->spec.node->gateway;
+    struct gateway_service *gateway = self->spec.site->node->gateway;
     AUTO(memory_release)
     char *path = xasprintf("%s/%s/%d/%s", job_id(task->job), job_uid(task->job),
                            (int)attempt_of(task->job), json_get_text(task->task, "alias"));
@@ -128,28 +130,14 @@ static int open_tunnel(struct built_in *self, const struct clearance *task, int 
     return 0;
 }
 
-static int open_built_in(const struct runner_spec *spec, struct process_spec *process,
-                         void **out_self, struct error *err)
+static int open_descriptors(struct built_in *self, const struct clearance *task, int *fds,
+                            struct error *err)
 {
-    static char *const no_variables[] = { NULL };
-    const struct clearance *task = spec->clearance;
-    struct node *node = spec->node;
-    struct built_in *self = *out_self = NEW(struct built_in);
-    int *fds = process->fds;
+    struct node *node = self->spec.site->node;
 
-    *self = (struct built_in){ .spec = *spec,
-                               .job = json_incref((json_t *)task->job),
-                               .partner = xstrdup(task->run.partner),
-                               .argv = { "sotto", "engine", (char *)task->app->name } };
-    process->path = PROCESS_SELF;
-    process->argv = self->argv;
-    process->envp = no_variables;
-    process->folder = "/";
-    process->fd_count = ENGINE_FD_COUNT;
-    fds[ENGINE_FD_LOG] = spec->log_fd;
     if (table_open(node->paths, docs_get(task->tables, KIND_TABLE, task->run.input),
                    &fds[ENGINE_FD_INPUT], err) < 0) {
-        spec->status->cause = CAUSE_DATA_MISSING;
+        self->spec.status->cause = CAUSE_DATA_MISSING;
         return -1;
     }
     if (open_order(task->run.order, &fds[ENGINE_FD_ORDER], err) < 0 ||
@@ -161,12 +149,71 @@ static int open_built_in(const struct runner_spec *spec, struct process_spec *pr
     return open_tunnel(self, task, &fds[ENGINE_FD_PARTNER], err);
 }
 
+static void on_program_exit(void *arg, const struct process_exit *exit)
+{
+    struct built_in *self = arg;
+
+    self->exit = *exit;
+    pod_stop(self->pod, 0);
+}
+
+static void on_pod_end(void *arg, const struct error *err)
+{
+    struct built_in *self = arg;
+    AUTO(memory_release) char *text = xasprintf("the engine %s", self->exit.text);
+
+    program_free(MOVE(self->program));
+    pod_free(MOVE(self->pod));
+    if (err)
+        self->spec.on_exit(self->spec.arg, pod_failure_cause(err), err->message);
+    else
+        self->spec.on_exit(self->spec.arg, self->exit.succeeded ? CAUSE_NONE : CAUSE_ENGINE_FAILED,
+                           text);
+}
+
+static int start(const struct runner_spec *spec, void **out_self, struct error *err)
+{
+    static const struct pod_events events = { .on_end = on_pod_end };
+    const struct clearance *task = spec->clearance;
+    struct built_in *self = *out_self = NEW(struct built_in);
+    struct pod_spec pod = { .name = task->app->name,
+                            .limits = spec->limits,
+                            .log_fd = spec->log_fd };
+    AUTO(json_release) json_t *words = json_pack("[sss]", PROCESS_SELF, "engine", task->app->name);
+    AUTO(json_release) json_t *variables = json_object();
+    struct program_spec program = { words, variables, "/", .fd_count = ENGINE_FD_COUNT };
+
+    *self = (struct built_in){ .spec = *spec,
+                               .job = json_incref((json_t *)task->job),
+                               .partner = xstrdup(task->run.partner) };
+    for (size_t i = 0; i < ENGINE_FD_COUNT; i++)
+        program.fds[i] = i == ENGINE_FD_LOG ? PROGRAM_LOG_FD : -1;
+    if (open_descriptors(self, task, program.fds, err) == 0 &&
+        pod_start(spec->site->sandbox, &pod, &events, self, &self->pod, err) == 0)
+        self->program = program_start(self->pod, &program, on_program_exit, self);
+    for (size_t i = 0; i < ENGINE_FD_COUNT; i++)
+        fd_release(&program.fds[i]);
+    return self->program ? 0 : -1;
+}
+
+static void stop(void *arg, int64_t grace_ms)
+{
+    pod_stop(((struct built_in *)arg)->pod, grace_ms);
+}
+
+static void await(void *arg)
+{
+    pod_await(((struct built_in *)arg)->pod);
+}
+
 static void built_in_free(void *arg)
 {
     struct built_in *self = arg;
-    struct node *node = self->spec.node;
+    struct node *node = self->spec.site->node;
 
     reply_error(self->finished, ERROR_UNAVAILABLE, "the node is stopping");
+    program_free(self->program);
+    pod_free(self->pod);
     stream_free(self->events);
     if (self->tunnel)
         node->gateway->tunnel_close(self->tunnel, false);
@@ -177,4 +224,4 @@ static void built_in_free(void *arg)
     free(self);
 }
 
-const struct runner_type built_in_runner = { open_built_in, finish, built_in_free };
+const struct runner_type built_in_runner = { start, stop, await, finish, built_in_free };

@@ -89,6 +89,9 @@ enum cause clearance_check(const struct round *round, const struct doc *assignme
         return refuse(err, CAUSE_STOPPED, "it was stopped before it began");
 
     enum cause cause = role_demand(round->live, out->task, out->party, &out->demand, err);
+    if (cause == CAUSE_NONE)
+        cause =
+            app_check_here(round->live, round->domain, json_get_text(out->task, "app_image"), err);
     if (cause != CAUSE_NONE)
         return cause;
     if (json_get_int(assignment->body, "index") >= out->demand.count)

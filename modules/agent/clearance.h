@@ -13,7 +13,7 @@
 struct clearance {
     const json_t *job, *task, *party, *assignment;
     const struct docs *tables;
-    struct role_demand demand; /* has the template of a host app */
+    struct role_demand demand; /* has the template of an app */
     const struct app *app;     /* NULL unless it is built in */
     struct app_run run;        /* of a built-in app */
 };

@@ -29,7 +29,7 @@ struct instance_status {
     const char *problem; /* why a container last ended or failed a probe; NULL if none has */
     double progress;     /* -1 until the engine reports some */
 
-    /* A serving's ends only when it is stopped, runs out of memory, or cannot be set up. */
+    /* A serving's ends only when it is stopped, runs out of memory or disk, or cannot be set up. */
     bool ended;
     enum cause cause; /* CAUSE_NONE for a success */
     const char *text; /* of a failure */

@@ -9,16 +9,15 @@
 #define LOG_MODULE "agent"
 
 struct replica {
-    struct node *node;
+    struct loop *loop;
     event_fn *on_change;
     void *arg;
     const struct runner_type *type;
     void *runner;
-    struct process *process;
     struct call finishing;
-    bool exited;
-    struct process_exit exit;
-    enum cause stop_cause;
+    bool runs;
+    enum cause exit_cause, stop_cause;
+    char *exit_text;
     struct replica_status status;
 };
 
@@ -43,31 +42,35 @@ static void end(struct replica *replica, enum cause cause, const char *text)
 static void on_finished(void *arg, UNUSED json_t *result, const struct error *err)
 {
     struct replica *replica = arg;
-    AUTO(memory_release) char *text = xasprintf("the engine %s", replica->exit.text);
 
     if (err)
         end(replica, err->code == ERROR_EXISTS ? CAUSE_OUTPUT_EXISTS : CAUSE_OUTPUT_FAILED,
             err->message);
-    else if (!replica->exit.succeeded && replica->status.cause != CAUSE_NONE)
+    else if (replica->exit_cause == CAUSE_ENGINE_FAILED && replica->status.cause != CAUSE_NONE)
         end(replica, replica->status.cause, NULL);
     else if (replica->stop_cause != CAUSE_NONE)
         end(replica, replica->stop_cause, NULL);
-    else if (!replica->exit.succeeded)
-        end(replica, CAUSE_ENGINE_FAILED, text);
     else
-        end(replica, CAUSE_NONE, NULL);
+        end(replica, replica->exit_cause, replica->exit_text);
     replica->on_change(replica->arg);
 }
 
-static void on_process_exit(void *arg, const struct process_exit *exit)
+static void on_runner_exit(void *arg, enum cause cause, const char *text)
 {
     struct replica *replica = arg;
 
-    replica->exited = true;
-    replica->exit = *exit;
-    replica->type->finish(
-        replica->runner, exit->succeeded && replica->stop_cause == CAUSE_NONE,
-        call_begin(&replica->finishing, replica->node->loop, on_finished, replica));
+    replica->runs = false;
+    replica->exit_cause = cause;
+    replica->exit_text = cause == CAUSE_NONE ? NULL : xstrdup(text);
+    replica->type->finish(replica->runner, cause == CAUSE_NONE && replica->stop_cause == CAUSE_NONE,
+                          call_begin(&replica->finishing, replica->loop, on_finished, replica));
+}
+
+static void on_runner_change(void *arg)
+{
+    struct replica *replica = arg;
+
+    replica->on_change(replica->arg);
 }
 
 static int open_log(const struct paths *paths, const struct clearance *task, int *out_fd,
@@ -84,47 +87,35 @@ static int open_log(const struct paths *paths, const struct clearance *task, int
     return *out_fd < 0 ? error_errno(err, "create %s", path) : 0;
 }
 
-static int spawn(struct replica *replica, struct runner_spec *spec, struct error *err)
-{
-    struct node *node = replica->node;
-    struct process_spec process = { .oom_score = node->replica_oom_score };
-    AUTO(fd_release) int log_fd = -1;
-
-    if (open_log(node->paths, spec->clearance, &log_fd, err) < 0)
-        return -1;
-    spec->log_fd = log_fd;
-    for (size_t i = 0; i < PROCESS_MAX_FDS; i++)
-        process.fds[i] = -1;
-
-    int result = replica->type->open(spec, &process, &replica->runner, err);
-    if (result == 0)
-        result =
-            process_spawn(node->reaper, &process, on_process_exit, replica, &replica->process, err);
-    for (size_t i = 0; i < PROCESS_MAX_FDS; i++)
-        if (process.fds[i] != log_fd)
-            fd_release(&process.fds[i]);
-    return result;
-}
-
-struct replica *replica_start(struct node *node, struct sweeper *sweeper,
-                              const struct clearance *clearance, event_fn *on_change, void *arg)
+struct replica *replica_start(const struct site *site, const struct clearance *clearance,
+                              event_fn *on_change, void *arg)
 {
     struct replica *replica = NEW(struct replica);
-    struct runner_spec spec = { node, sweeper, clearance, -1, &replica->status, on_change, arg };
+    const struct room *limit = &clearance->demand.limit;
+    struct runner_spec spec = { .site = site,
+                                .clearance = clearance,
+                                .log_fd = -1,
+                                .limits = { limit->cpu_milli, limit->memory_bytes },
+                                .status = &replica->status,
+                                .on_change = on_runner_change,
+                                .on_exit = on_runner_exit,
+                                .arg = replica };
     struct error err;
 
-    *replica =
-        (struct replica){ node, on_change, arg, clearance->app ? &built_in_runner : &host_runner };
-    if (spawn(replica, &spec, &err) < 0)
-        end(replica,
-            replica->status.cause != CAUSE_NONE ? replica->status.cause : CAUSE_ENGINE_FAILED,
-            err.message);
-    else
+    *replica = (struct replica){ site->node->loop, on_change, arg,
+                                 clearance->app ? &built_in_runner : &app_runner };
+    replica->runs = open_log(site->node->paths, clearance, &spec.log_fd, &err) == 0 &&
+                    replica->type->start(&spec, &replica->runner, &err) == 0;
+    fd_release(&spec.log_fd);
+    if (replica->runs)
         log_info(TAGS(.job = job_id(clearance->job),
                       .task = json_get_text(clearance->task, "alias"),
                       .peer = clearance->run.partner),
-                 "started engine %s, pid %d", json_get_text(clearance->task, "app_image"),
-                 (int)process_id(replica->process));
+                 "started engine %s", json_get_text(clearance->task, "app_image"));
+    else
+        end(replica,
+            replica->status.cause != CAUSE_NONE ? replica->status.cause : CAUSE_ENGINE_FAILED,
+            err.message);
     return replica;
 }
 
@@ -135,27 +126,27 @@ const struct replica_status *replica_status(const struct replica *replica)
 
 void replica_stop(struct replica *replica, enum cause cause)
 {
-    if (!replica->process || replica->exited)
+    if (!replica->runs)
         return;
     replica->stop_cause = cause;
-    process_stop(replica->process, REPLICA_GRACE_MS);
+    replica->type->stop(replica->runner, REPLICA_GRACE_MS);
 }
 
 void replica_await(struct replica *replica)
 {
-    if (replica->process && !replica->exited)
-        process_await(replica->process);
+    if (replica->runs)
+        replica->type->await(replica->runner);
 }
 
 void replica_free(struct replica *replica)
 {
     if (!replica)
         return;
-    process_free(replica->process);
     call_cancel(&replica->finishing);
     drop_runner(replica);
     json_decref(replica->status.progress);
     json_decref(replica->status.summary);
     free(replica->status.text);
+    free(replica->exit_text);
     free(replica);
 }

@@ -3,10 +3,18 @@
 
 #include "modules/agent/sweeper.h"
 #include "runtime/module/node.h"
+#include "runtime/resource/cause.h"
 
 struct site {
     struct node *node;
     struct sweeper *sweeper;
+    struct disk_watch *disk_watch;
     struct sandbox *sandbox;
     struct issuer *issuer;
 };
+
+/* Of the error with which a pod ended. */
+static inline enum cause pod_failure_cause(const struct error *err)
+{
+    return err->code == ERROR_LIMIT ? CAUSE_OUT_OF_MEMORY : CAUSE_ENGINE_FAILED;
+}

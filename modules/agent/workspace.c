@@ -2,187 +2,69 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/fs.h"
-#include "runtime/base/text.h"
+#include "runtime/base/secret.h"
 #include "runtime/log/log.h"
-#include "runtime/resource/app_image.h"
-#include "runtime/resource/table.h"
+#include "runtime/resource/job_spec.h"
 
 #define LOG_MODULE "agent"
 #define NAME_RANDOM_BYTES 8
-#define STANDARD_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define COPY_STEP_BYTES (64 << 20)
 
-/* An array that ends in NULL, as execve takes it. */
-struct words {
-    char **items;
+/* The inputs that could not be linked. */
+struct copies {
+    struct {
+        int from, to;
+    } files[PARTY_MAX_TABLES];
     size_t count;
 };
 
-struct workspace {
-    struct sweeper *sweeper; /* NULL until the folder exists */
-    char *folder, *inputs, *outputs, *config;
-    char *program, *working_dir;
-    struct words argv, envp;
-};
-
-/* Takes `word`. */
-static void words_add(struct words *words, char *word)
+static int copies_run(void *data, struct error *err)
 {
-    words->items = xreallocarray(words->items, words->count + 2, sizeof *words->items);
-    words->items[words->count++] = word;
-    words->items[words->count] = NULL;
-}
-
-static void words_release(struct words *words)
-{
-    for (size_t i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-}
-
-static char **find_variable(const struct words *envp, const char *name)
-{
-    for (size_t i = 0; i < envp->count; i++)
-        if (text_starts_with(envp->items[i], name) && envp->items[i][strlen(name)] == '=')
-            return &envp->items[i];
-    return NULL;
-}
-
-static void set_variable(struct words *envp, const char *name, const char *value)
-{
-    char **slot = find_variable(envp, name);
-    char *entry = xasprintf("%s=%s", name, value);
-
-    if (slot) {
-        free(*slot);
-        *slot = entry;
-    } else {
-        words_add(envp, entry);
-    }
-}
-
-static void set_number(struct words *envp, const char *name, int64_t value)
-{
-    AUTO(memory_release) char *text = xasprintf("%" PRId64, value);
-
-    set_variable(envp, name, text);
-}
-
-/* Later ones replace earlier ones. */
-static void build_environment(struct workspace *workspace, const struct workspace_spec *spec)
-{
-    struct words *envp = &workspace->envp;
-    const char *path = getenv("PATH"), *alias = json_get_text(spec->task, "alias");
-    const char *task_id = json_get_text_or(spec->task, "task_id", "");
-    AUTO(memory_release) char *usual_id = xasprintf("%s-%s", spec->job, alias);
-
-    set_variable(envp, "PATH", path && *path ? path : STANDARD_PATH);
-    set_variable(envp, "HOME", workspace->folder);
-    set_variable(envp, "TMPDIR", workspace->folder);
-    set_variable(envp, "LANG", "C.UTF-8");
-
-    JSON_FOREACH(variable, json_object_get(app_template_container(spec->template), "env"))
-        set_variable(envp, json_get_text(variable, "name"), json_get_text(variable, "value"));
-
-    set_variable(envp, "KUSCIA_DOMAIN_ID", spec->domain);
-    set_variable(envp, "TASK_ID", *task_id ? task_id : usual_id);
-    set_variable(envp, "SOTTO_JOB", spec->job);
-    set_variable(envp, "SOTTO_TASK", alias);
-    set_number(envp, "SOTTO_ATTEMPT", spec->attempt);
-    set_variable(envp, "SOTTO_ROLE", json_get_text_or(spec->party, "role", ""));
-    set_number(envp, "SOTTO_REPLICA", spec->index);
-    set_number(envp, "SOTTO_REPLICAS", spec->count);
-    set_variable(envp, "SOTTO_INPUTS", workspace->inputs);
-    set_variable(envp, "SOTTO_OUTPUTS", workspace->outputs);
-    set_variable(envp, "SOTTO_TASK_CONFIG", workspace->config);
-}
-
-static int check_program(const char *path, struct error *err)
-{
+    struct copies *copies = data;
     struct stat status;
 
-    if (stat(path, &status) < 0)
-        return error_set(err, ERROR_NOT_FOUND, "command %.300s: %s", path, strerror(errno));
-    if (!S_ISREG(status.st_mode) || access(path, X_OK) < 0)
-        return error_set(err, ERROR_REFUSED, "command %.300s is not an executable file", path);
-    return 0;
-}
+    for (size_t i = 0; i < copies->count; i++) {
+        int to = copies->files[i].to;
+        ssize_t moved;
 
-/* As in a shell, a file that cannot be run is passed over, and reported if no other is found. */
-static int search_path(const char *command, const char *path, char **out, struct error *err)
-{
-    AUTO(memory_release) char *folders = xstrdup(path);
-
-    error_set(err, ERROR_NOT_FOUND, "command \"%.80s\" is not found in PATH (%.600s)", command,
-              path);
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-        AUTO(memory_release) char *program = xasprintf("%s/%s", folder, command);
-        struct error problem;
-
-        if (*folder != '/') /* it would mean one thing here and another to the replica */
-            continue;
-        if (check_program(program, &problem) == 0) {
-            *out = MOVE(program);
-            return 0;
-        }
-        if (problem.code == ERROR_REFUSED)
-            *err = problem;
+        /* A copy whose folder has been swept away is no longer wanted. */
+        do
+            moved = sendfile(to, copies->files[i].from, NULL, COPY_STEP_BYTES);
+        while (moved > 0 && fstat(to, &status) == 0 && status.st_nlink > 0);
+        if (moved < 0)
+            return error_errno(err, "copy an input to the work folder");
     }
-    return -1;
-}
-
-static int build_command(struct workspace *workspace, const json_t *container, struct error *err)
-{
-    const json_t *words = json_object_get(container, "command");
-    const char *command = json_string_value(json_array_get(words, 0));
-    char **path = find_variable(&workspace->envp, "PATH");
-
-    JSON_FOREACH(word, words)
-        words_add(&workspace->argv, xstrdup(json_string_value(word)));
-    JSON_FOREACH(word, json_object_get(container, "args"))
-        words_add(&workspace->argv, xstrdup(json_string_value(word)));
-    workspace->working_dir = xstrdup(json_get_text_or(container, "working_dir", workspace->folder));
-
-    if (!strchr(command, '/'))
-        return search_path(command, *path + strlen("PATH="), &workspace->program, err);
-    workspace->program =
-        *command == '/' ? xstrdup(command) : xasprintf("%s/%s", workspace->working_dir, command);
-    return check_program(workspace->program, err);
-}
-
-/* The root may have been given as a relative path, which is no use in another folder. */
-static int make_absolute(const char *path, char **out, struct error *err)
-{
-    char *absolute = *path == '/' ? xstrdup(path) : realpath(path, NULL);
-
-    if (!absolute)
-        return error_errno(err, "find %s", path);
-    *out = absolute;
     return 0;
 }
 
-/* A hard link keeps the content even if the table is replaced or removed meanwhile. */
-static int link_input(const struct workspace *workspace, const struct paths *paths,
-                      const struct doc *table, struct error *err)
+static void copies_free(void *data)
 {
-    AUTO(memory_release)
-    char *file = xasprintf("%s/%s", paths->data, json_get_text_or(table->body, "file", ""));
-    AUTO(memory_release) char *name = xasprintf("%s/%s", workspace->inputs, table->id);
-    AUTO(memory_release) char *target = NULL;
+    struct copies *copies = data;
 
-    if (link(file, name) == 0 || errno == EEXIST)
-        return 0;
-    if (errno == ENOENT)
-        return error_errno(err, "open table %s at %s", table->id, file);
-    if (make_absolute(file, &target, err) < 0)
+    for (size_t i = 0; copies && i < copies->count; i++) {
+        close(copies->files[i].from);
+        close(copies->files[i].to);
+    }
+    free(copies);
+}
+
+static int plan_copy(struct workspace *workspace, const char *from, const char *to)
+{
+    AUTO(fd_release) int source = open(from, O_RDONLY | O_CLOEXEC);
+    int target = source < 0 ? -1 : open(to, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0400);
+
+    if (target < 0)
         return -1;
-    if (symlink(target, name) < 0 && errno != EEXIST)
-        return error_errno(err, "create %s", name);
+    if (!workspace->copies)
+        workspace->copies = NEW(struct copies);
+    workspace->copies->files[workspace->copies->count].from = fd_move(&source);
+    workspace->copies->files[workspace->copies->count++].to = target;
     return 0;
 }
 
@@ -191,54 +73,64 @@ static int make_folder(const char *path, struct error *err)
     return mkdir(path, 0700) < 0 ? error_errno(err, "create folder %s", path) : 0;
 }
 
-/* It makes only what the task uses: for a short engine, new inodes are a large part of the cost. */
-static int furnish(const struct workspace *workspace, const struct paths *paths,
-                   const struct workspace_spec *spec, struct error *err)
+/* A hard link keeps the content even if the table is replaced or removed meanwhile. */
+static int add_inputs(struct workspace *workspace, const struct paths *paths, const json_t *inputs,
+                      struct error *err)
 {
-    const char *config = json_get_text_or(spec->task, "task_input_config", "");
+    AUTO(memory_release) char *shortcut = xasprintf("%s/inputs", workspace->home);
+    const char *table;
+    json_t *name;
 
-    if ((json_array_size(json_object_get(spec->party, "inputs")) > 0 &&
-         make_folder(workspace->inputs, err) < 0) ||
-        (json_array_size(json_object_get(spec->party, "outputs")) > 0 &&
-         make_folder(workspace->outputs, err) < 0))
+    workspace->inputs = xasprintf("%s.inputs", workspace->home);
+    if (make_folder(workspace->inputs, err) < 0)
         return -1;
-    JSON_FOREACH(input, json_object_get(spec->party, "inputs")) {
-        const struct doc *table;
+    if (symlink(workspace->inputs, shortcut) < 0)
+        return error_errno(err, "create %s", shortcut);
+    json_object_foreach((json_t *)inputs, table, name) {
+        AUTO(memory_release) char *from = xasprintf("%s/%s", paths->data, json_string_value(name));
+        AUTO(memory_release) char *to = xasprintf("%s/%s", workspace->inputs, table);
 
-        if (table_find(spec->tables, json_get_text(input, "table"), &table, err) < 0 ||
-            link_input(workspace, paths, table, err) < 0)
-            return -1;
+        if (link(from, to) < 0 && plan_copy(workspace, from, to) < 0)
+            return error_errno(err, "open table %s at %s", table, from);
     }
-    if (!*config)
+    return 0;
+}
+
+static int add_config(struct workspace *workspace, const char *text, struct error *err)
+{
+    if (!text || !*text) {
+        workspace->config = xstrdup("/dev/null");
         return 0;
+    }
+    workspace->config = xasprintf("%s/task_input_config", workspace->home);
 
     AUTO(fd_release)
     int fd = open(workspace->config, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
-    if (fd < 0 || fd_write_all(fd, config, strlen(config)) < 0)
+    if (fd < 0 || fd_write_all(fd, text, strlen(text)) < 0)
         return error_errno(err, "write %s", workspace->config);
     return 0;
 }
 
+/* It makes only what the task uses: for a short engine, new inodes are a large part of the cost. */
 int workspace_new(const struct paths *paths, struct sweeper *sweeper,
                   const struct workspace_spec *spec, struct workspace **out, struct error *err)
 {
     AUTO(workspace_release) struct workspace *workspace = NEW(struct workspace);
-    AUTO(memory_release) char *work = NULL;
+    AUTO(memory_release) char *work = realpath(paths->work, NULL);
 
-    if (make_absolute(paths->work, &work, err) < 0)
-        return -1;
-    workspace->folder = xasprintf("%s/%s", work, hex_random(NAME_RANDOM_BYTES).text);
-    workspace->inputs = xasprintf("%s/inputs", workspace->folder);
-    workspace->outputs = xasprintf("%s/outputs", workspace->folder);
-    workspace->config = *json_get_text_or(spec->task, "task_input_config", "")
-                            ? xasprintf("%s/task_input_config", workspace->folder)
-                            : xstrdup("/dev/null");
-    build_environment(workspace, spec);
-    if (build_command(workspace, app_template_container(spec->template), err) < 0 ||
-        make_folder(workspace->folder, err) < 0)
+    if (!work)
+        return error_errno(err, "find %s", paths->work);
+    workspace->home = xasprintf("%s/%s", work, hex_random(NAME_RANDOM_BYTES).text);
+    workspace->outputs = xasprintf("%s/outputs", workspace->home);
+    workspace->scratch = spec->has_image ? xasprintf("%s.scratch", workspace->home) : NULL;
+    if (make_folder(workspace->home, err) < 0)
         return -1;
     workspace->sweeper = sweeper;
-    if (furnish(workspace, paths, spec, err) < 0)
+    if ((spec->has_outputs && make_folder(workspace->outputs, err) < 0) ||
+        (spec->has_image && make_folder(workspace->scratch, err) < 0) ||
+        (json_object_size(spec->inputs) > 0 &&
+         add_inputs(workspace, paths, spec->inputs, err) < 0) ||
+        add_config(workspace, spec->input_config, err) < 0)
         return -1;
     *out = MOVE(workspace);
     return 0;
@@ -248,25 +140,39 @@ void workspace_free(struct workspace *workspace)
 {
     if (!workspace)
         return;
-    if (workspace->sweeper)
-        sweeper_remove(workspace->sweeper, workspace->folder, NULL);
-    words_release(&workspace->argv);
-    words_release(&workspace->envp);
-    free(workspace->folder);
-    free(workspace->inputs);
+    work_abandon(workspace->copying);
+    reply_error(workspace->filled, ERROR_UNAVAILABLE, "the replica has ended");
+    copies_free(workspace->copies);
+
+    char *folders[] = { workspace->home, workspace->inputs, workspace->scratch };
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+        if (folders[i] && workspace->sweeper)
+            sweeper_remove(workspace->sweeper, folders[i], NULL);
+        free(folders[i]);
+    }
     free(workspace->outputs);
     free(workspace->config);
-    free(workspace->program);
-    free(workspace->working_dir);
     free(workspace);
 }
 
-void workspace_fill(const struct workspace *workspace, struct process_spec *process)
+static void on_copied(void *arg, UNUSED void *copies, const struct error *err)
 {
-    process->path = workspace->program;
-    process->argv = workspace->argv.items;
-    process->envp = workspace->envp.items;
-    process->folder = workspace->working_dir;
+    struct workspace *workspace = arg;
+
+    workspace->copying = NULL;
+    reply_forward(MOVE(workspace->filled), NULL, err);
+}
+
+void workspace_fill(struct workspace *workspace, struct loop *loop, struct reply *reply)
+{
+    static const struct work_type type = { copies_run, copies_free };
+
+    if (!workspace->copies) {
+        reply_send(reply, NULL);
+        return;
+    }
+    workspace->filled = reply;
+    workspace->copying = work_start(loop, &type, MOVE(workspace->copies), on_copied, workspace);
 }
 
 int workspace_open_output(const struct workspace *workspace, const char *table, int *out_fd,
@@ -301,8 +207,9 @@ void workspaces_sweep(const struct paths *paths, struct sweeper *sweeper)
     }
     for (const struct dirent *entry; (entry = readdir(work));) {
         AUTO(memory_release) char *path = xasprintf("%s/%s", paths->work, entry->d_name);
+        AUTO(memory_release) char *stem = xstrndup(entry->d_name, strcspn(entry->d_name, "."));
 
-        if (hex_is_valid(entry->d_name, NAME_RANDOM_BYTES))
+        if (hex_is_valid(stem, NAME_RANDOM_BYTES))
             sweeper_remove(sweeper, path, NULL);
     }
     closedir(work);

@@ -1,40 +1,43 @@
 /*
- * What one replica of a host app runs in: its command, its environment, and a folder of its own
- * under var/work that holds inputs/TABLE, outputs/ and the file task_input_config, as far as its
- * task has them. Nothing in the folder is synced, since none of it outlives the node. It confines
- * nothing: the replica runs as our user.
+ * The folders under var/work that one replica of an app is given. Nothing in them is synced, since
+ * none of it outlives the node.
  */
 #pragma once
 
 #include "modules/agent/sweeper.h"
 #include "runtime/config/paths.h"
-#include "runtime/store/docs.h"
-#include "supervisor/process.h"
+#include "runtime/loop/work.h"
 
 /* All of it is borrowed, for the call alone. */
 struct workspace_spec {
-    const json_t *template; /* from app_image_template */
-    const json_t *task, *party;
-    const char *job, *domain;
-    int64_t attempt;
-    int64_t index, count;      /* of this replica, and of all at this party */
-    const struct docs *tables; /* those that the party reads */
+    const json_t *inputs; /* table name to its file in the data folder */
+    const char *input_config;
+    bool has_outputs, has_image;
 };
 
-struct workspace;
+/* The paths are absolute, and may be read. */
+struct workspace {
+    char *home;    /* the replica's to write in. It has `inputs`, a link, and the next two */
+    char *outputs; /* exists only if it is wanted */
+    char *config;  /* the file task_input_config, or /dev/null */
+    char *inputs;  /* beside the home, where no right to write reaches; NULL if there are none */
+    char *scratch; /* for the changes to an image; NULL if there is none */
 
-/*
- * Looks the command up in the PATH that the replica will have. One that is missing gives
- * ERROR_NOT_FOUND, as a missing table does, and one that cannot be run ERROR_REFUSED.
- */
+    struct sweeper *sweeper; /* NULL until the home exists */
+    struct copies *copies;
+    struct work *copying;
+    struct reply *filled;
+};
+
+/* A table whose file is missing gives ERROR_NOT_FOUND. */
 int workspace_new(const struct paths *paths, struct sweeper *sweeper,
                   const struct workspace_spec *spec, struct workspace **out, struct error *err);
-/* Hands the folder to the sweeper, which must still exist. Accepts NULL. */
+/* Hands the folders to the sweeper, which must still exist. Accepts NULL. */
 void workspace_free(struct workspace *workspace);
 DEFINE_RELEASE(workspace)
 
-/* Sets `path`, `argv`, `envp` and `folder`, which last as long as the workspace. */
-void workspace_fill(const struct workspace *workspace, struct process_spec *process);
+/* Answers once the inputs are whole. That takes time only where the tables are on another disk. */
+void workspace_fill(struct workspace *workspace, struct loop *loop, struct reply *reply);
 
 /* Opens a regular file alone. ERROR_NOT_FOUND if the replica has not written the table. */
 int workspace_open_output(const struct workspace *workspace, const char *table, int *out_fd,

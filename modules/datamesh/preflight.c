@@ -80,7 +80,7 @@ static enum cause check_task(struct check *check, const json_t *task, struct err
     }
     json_set_text(check->apps, json_get_text(task, "alias"), app_pin(check->round->live, name));
     if (!app_find(name))
-        return CAUSE_NONE;
+        return app_check_here(check->round->live, domain, name, err);
     if (app_find(name)->plan(task, job_initiator(check->job), domain, &run, err) < 0)
         return CAUSE_INVALID_JOB;
     return check_input(check, run.input, run.columns, err);

@@ -211,11 +211,6 @@ const json_t *app_image_template(const json_t *body, const char *role)
     return fallback;
 }
 
-const json_t *app_template_container(const json_t *template)
-{
-    return json_array_get(json_object_get(template, "containers"), 0);
-}
-
 int64_t app_template_replicas(const json_t *template)
 {
     return json_get_int(template, "replicas");

@@ -62,7 +62,6 @@ enum port_scope app_port_scope(const json_t *port);
 int64_t app_template_cpu_limit_milli(const json_t *template);
 int64_t app_template_memory_limit_bytes(const json_t *template);
 
-const json_t *app_template_container(const json_t *template);
 int64_t app_template_replicas(const json_t *template);
 /* For one replica: the sum, over its containers, of the request, else the limit, else 0. */
 int64_t app_template_cpu_milli(const json_t *template);

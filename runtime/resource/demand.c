@@ -4,6 +4,8 @@
 #include "runtime/resource/app.h"
 #include "runtime/resource/app_image.h"
 #include "runtime/resource/fields.h"
+#include "runtime/resource/image.h"
+#include "runtime/resource/protections.h"
 
 const char *app_pin(const struct docs *live, const char *name)
 {
@@ -14,6 +16,12 @@ const char *app_pin(const struct docs *live, const char *name)
 static int64_t share_of(int64_t total, int64_t count, int64_t of_app)
 {
     return total < 0 ? of_app : total / count;
+}
+
+/* A job that reserves nothing does not thereby lift the owner's limit. */
+static int64_t limit_of(int64_t total, int64_t count, int64_t of_app)
+{
+    return total / count > 0 ? total / count : of_app;
 }
 
 enum cause role_demand(const struct docs *live, const json_t *task, const json_t *party,
@@ -51,8 +59,29 @@ enum cause role_demand(const struct docs *live, const json_t *task, const json_t
                   share_of(resources_memory_bytes(resources), count,
                            template ? app_template_memory_bytes(template) : 0),
                   1 },
+        .limit = { limit_of(resources_cpu_milli(resources), count,
+                            template ? app_template_cpu_limit_milli(template) : 0),
+                   limit_of(resources_memory_bytes(resources), count,
+                            template ? app_template_memory_limit_bytes(template) : 0) },
         .needs_home = !template || party_uses_tables(party),
     };
+    return CAUSE_NONE;
+}
+
+enum cause app_check_here(const struct docs *live, const char *domain, const char *name,
+                          struct error *err)
+{
+    const json_t *app = docs_body(live, KIND_APP, name), *image;
+    const json_t *protections = json_object_get(docs_body(live, KIND_MACHINE, domain), "sandbox");
+
+    if (!app)
+        return CAUSE_NONE;
+    if (protections && protections_check_app(protections, app, err) < 0)
+        return CAUSE_APP_UNSUPPORTED;
+    if (app_has_image(app) &&
+        image_find(live, json_object_get(json_object_get(app, "definition"), "image"), &image,
+                   err) < 0)
+        return CAUSE_IMAGE_MISSING;
     return CAUSE_NONE;
 }
 

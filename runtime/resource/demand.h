@@ -13,13 +13,20 @@ const char *app_pin(const struct docs *live, const char *name);
 struct role_demand {
     const json_t *template; /* NULL for a built-in app */
     int64_t count, min_count;
-    struct room each;
+    struct room each;  /* what a replica reserves */
+    struct room limit; /* what it may use; 0 for no limit */
     bool needs_home;
 };
 
 /* For one entry of a task's "parties". Returns why it cannot run here, or CAUSE_NONE. */
 enum cause role_demand(const struct docs *live, const json_t *task, const json_t *party,
                        struct role_demand *out, struct error *err);
+/*
+ * Why this very machine cannot run an app that we have, or CAUSE_NONE. `domain` is our own. Until
+ * the agent has first recorded the machine's protections, they are taken to be enough.
+ */
+enum cause app_check_here(const struct docs *live, const char *domain, const char *name,
+                          struct error *err);
 /* Appends the beginnings of an assignment for each of the domain's replicas in the task. */
 enum cause task_demand(const struct docs *live, const json_t *task, const char *domain,
                        json_t *assignments, struct error *err);

@@ -39,7 +39,8 @@ def find_programs() -> Programs:
     sotto = os.environ.get("SOTTO_BIN", "")
     if not os.access(sotto, os.X_OK):
         raise BenchError(f'SOTTO_BIN is "{sotto}", which is not an executable')
-    return Programs(Path(sotto).resolve(), find_on_path("nomad"), find_on_path("supervisord"))
+    peers = map(find_on_path, ("nomad", "supervisord", "bwrap"))
+    return Programs(Path(sotto).resolve(), *peers)
 
 
 def find_on_path(name: str) -> Path | None:

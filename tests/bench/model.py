@@ -14,6 +14,7 @@ class Programs:
     sotto: Path
     nomad: Path | None
     supervisord: Path | None
+    bubblewrap: Path | None
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,12 @@ _HOLD_MS = 5000
 _PATIENCE_S = 120
 
 
-def party(executable: Path, folder: Path, domain: str) -> AbstractContextManager[Node]:
+def party(
+    executable: Path, folder: Path, domain: str, level: str = "namespaces"
+) -> AbstractContextManager[Node]:
     """alice or bob, as an autonomy node that needs no approval for a job that reads no table."""
-    config = folder / "sotto.yaml"
-    config.write_text("enableWorkloadApprove: false\n")
+    config = folder / f"{domain}.yaml"
+    config.write_text(f"enableWorkloadApprove: false\nsandbox:\n  level: {level}\n")
     return ready_node(executable, folder, domain, _PORT_OFFSETS[domain], flags=["--config", config])
 
 
@@ -39,8 +41,8 @@ def add_app(node: Node) -> None:
     )
 
 
-def submit(initiator: Node, job_id: str, partner: str) -> None:
-    parties = [{"domain_id": initiator.domain}, {"domain_id": partner}]
+def submit(initiator: Node, job_id: str, *partners: str) -> None:
+    parties = [{"domain_id": domain} for domain in (initiator.domain, *partners)]
     task = {"alias": "true", "app_image": "true", "parties": parties}
     initiator.call("/api/v1/job/create", job_id=job_id, initiator=initiator.domain, tasks=[task])
 

@@ -19,14 +19,16 @@ def controllers_mode(request):
 
 @pytest.fixture
 def new_node(tmp_path, controllers_mode):
-    """Makes nodes that are not started yet."""
+    """Makes nodes that are not started yet. Their engines may all write in the folder `stage`."""
     numbers = itertools.count()
+    (tmp_path / "stage").mkdir(exist_ok=True)
+    shared = {"SOTTO_SANDBOX_WRITABLE": str(tmp_path / "stage")}
     with contextlib.ExitStack() as stack:
 
         def make(domain="alice", *flags, mode="autonomy", env=None, config=None):
             usual = ["--mode", mode, "--domain", domain, "--controllers-mode", controllers_mode]
             folder = tmp_path / f"{domain}-{next(numbers)}"
-            node = Node(folder, domain, [*usual, *FREE_PORTS, *flags], env)
+            node = Node(folder, domain, [*usual, *FREE_PORTS, *flags], shared | (env or {}))
             if config:
                 (node.root / "etc").mkdir(parents=True)
                 (node.root / "etc/sotto.yaml").write_text(config)

@@ -84,6 +84,10 @@ def children_of(pid):
     return found
 
 
+def descendants_of(pid):
+    return [each for child in children_of(pid) for each in (child, *descendants_of(child))]
+
+
 def command_line(pid):
     with contextlib.suppress(OSError):
         return Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
@@ -282,7 +286,7 @@ class Node:
         return wait_for(replaced, "new controllers", **how)
 
     def engines(self):
-        return [pid for pid in children_of(self.process.pid) if "engine" in command_line(pid)]
+        return [pid for pid in descendants_of(self.process.pid) if "engine" in command_line(pid)]
 
     def data_files(self):
         return sorted(path.name for path in (self.root / "var/storage").glob("*/*"))

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from pathlib import Path
 
 from harness import wait_for
@@ -12,7 +13,7 @@ TRUSTING = "enableWorkloadApprove: false\n"
 # Notes its start, waits while a gate is closed, and fails if told to.
 PUPPET = """
 me="$KUSCIA_DOMAIN_ID.$SOTTO_TASK.$SOTTO_ROLE$SOTTO_REPLICA"
-echo "$SOTTO_JOB $SOTTO_ATTEMPT $me $$" >> "$STAGE/starts"
+echo "$SOTTO_JOB $SOTTO_ATTEMPT $me $$ $HOME" >> "$STAGE/starts"
 echo "$me, attempt $SOTTO_ATTEMPT"
 has() {
     for name in all "$SOTTO_JOB" "$SOTTO_TASK" "$KUSCIA_DOMAIN_ID" "$me"; do
@@ -82,14 +83,29 @@ def await_failure(nodes, party, cause, job_id="job-1", state="Failed", attempt=1
     return views
 
 
-def processes_in(node):
+def processes_under(folder):
     """Engines and their descendants, known by their working folder."""
     found = []
     for link in Path("/proc").glob("[0-9]*/cwd"):
         with contextlib.suppress(OSError):
-            if link.readlink().is_relative_to(node.root):
+            if link.readlink().is_relative_to(folder):
                 found.append(int(link.parent.name))
     return found
+
+
+def processes_in(node):
+    return processes_under(node.root)
+
+
+def outer_pid(inner_pid, home):
+    """Our id for a process that has another in its sandbox; None if it has ended."""
+    for pid in processes_under(home):
+        with contextlib.suppress(OSError):
+            if re.search(
+                rf"^NSpid:.*\s{inner_pid}$", Path(f"/proc/{pid}/status").read_text(), re.M
+            ):
+                return pid
+    return None
 
 
 def await_clean(*nodes):
@@ -108,7 +124,8 @@ class Stage:
 
     def __init__(self, folder):
         self.folder = folder
-        folder.mkdir()
+        self.known = []
+        folder.mkdir(exist_ok=True)
         (folder / "starts").touch()
         self.app = app("puppet", "sh", "-c", PUPPET, env={"STAGE": folder})
 
@@ -126,8 +143,10 @@ class Stage:
 
     def starts(self):
         """(job, attempt, replica, pid) for each engine so far, in order."""
-        lines = [line.split() for line in (self.folder / "starts").read_text().splitlines()]
-        return [(job_id, int(attempt), name, int(pid)) for job_id, attempt, name, pid in lines]
+        for line in (self.folder / "starts").read_text().splitlines()[len(self.known) :]:
+            job_id, attempt, name, pid, home = line.split(maxsplit=4)
+            self.known.append((job_id, int(attempt), name, outer_pid(pid, home)))
+        return list(self.known)
 
     def started(self, job_id="job-1", attempt=1):
         """The names of that attempt's replicas so far, in order."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..model import Programs, Row, Sizes
-from . import burst, job, lites, memory, psi, restart, start, stored
+from . import burst, confine, job, lites, memory, psi, restart, start, stored
 
 ROWS: dict[str, Callable[[Programs, Sizes], Row]] = {
     "start": start.row,
@@ -12,6 +12,7 @@ ROWS: dict[str, Callable[[Programs, Sizes], Row]] = {
     "psi": psi.row,
     "job": job.row,
     "burst": burst.row,
+    "confine": confine.row,
     "stored": stored.row,
     "lites": lites.row,
 }

@@ -1,0 +1,151 @@
+/* A task's replica of an app, which finds its inputs and leaves its outputs in a work folder. */
+#include "modules/agent/instance.h"
+#include "modules/agent/runner.h"
+#include "runtime/base/alloc.h"
+#include "runtime/service/datamesh.h"
+
+struct app_replica {
+    struct runner_spec spec;
+    struct instance *instance;
+    json_t *job;
+    const json_t *outputs; /* in `job`; NULL for all but a role's first replica */
+    size_t published;
+    struct call publication;
+    struct reply *finished;
+};
+
+static void publish_next(void *arg, UNUSED json_t *table, const struct error *earlier)
+{
+    struct app_replica *self = arg;
+    struct node *node = self->spec.site->node;
+    const char *name = json_get_text(json_array_get(self->outputs, self->published++), "table");
+    struct error err;
+    int fd;
+
+    if (earlier || !name) {
+        reply_forward(MOVE(self->finished), NULL, earlier);
+        return;
+    }
+    if (instance_open_output(self->instance, name, &fd, &err) < 0) {
+        reply_fail(MOVE(self->finished), &err);
+        return;
+    }
+
+    AUTO(memory_release) char *source = xasprintf("outputs/%s", name);
+    struct publication publication = { .source = source,
+                                       .job = job_id(self->job),
+                                       .job_stamp = job_stamp(self->job) };
+    node->datamesh->adopt(node->datamesh, name, fd, &publication,
+                          call_begin(&self->publication, node->loop, publish_next, self));
+}
+
+static void finish(void *arg, bool keep_outputs, struct reply *reply)
+{
+    struct app_replica *self = arg;
+
+    self->finished = reply;
+    if (!keep_outputs)
+        self->outputs = NULL;
+    publish_next(self, NULL, NULL);
+}
+
+static void on_change(void *arg)
+{
+    struct app_replica *self = arg;
+    const struct instance_status *status = instance_status(self->instance);
+    json_t **progress = &self->spec.status->progress;
+    int percent = (int)(status->progress * 100 + 0.5);
+
+    if (status->ended) {
+        self->spec.on_exit(self->spec.arg, status->cause, status->text);
+    } else if (status->progress >= 0 &&
+               (!*progress || percent != json_get_int(*progress, "percent"))) {
+        json_decref(*progress);
+        *progress = json_pack("{ss si}", "step", "running", "percent", percent);
+        self->spec.on_change(self->spec.arg);
+    }
+}
+
+static json_t *inputs_of(const struct clearance *task)
+{
+    json_t *inputs = json_object();
+
+    JSON_FOREACH(input, json_object_get(task->party, "inputs")) {
+        const char *table = json_get_text(input, "table");
+
+        json_set_text(inputs, table,
+                      json_get_text(docs_body(task->tables, KIND_TABLE, table), "file"));
+    }
+    return inputs;
+}
+
+static json_t *variables_of(const struct clearance *task)
+{
+    return json_pack("{ss ss so so}", "SOTTO_JOB", job_id(task->job), "SOTTO_TASK",
+                     json_get_text(task->task, "alias"), "SOTTO_ATTEMPT",
+                     json_sprintf("%d", (int)attempt_of(task->job)), "SOTTO_REPLICAS",
+                     json_sprintf("%d", (int)task->demand.count));
+}
+
+static int start(const struct runner_spec *spec, void **out_self, struct error *err)
+{
+    const struct clearance *task = spec->clearance;
+    const struct docs *live = store_live(spec->site->node->store);
+    struct app_replica *self = *out_self = NEW(struct app_replica);
+    int64_t index = json_get_int(task->assignment, "index");
+    AUTO(json_release)
+    json_t *mesh = task_mesh(live, task->job, json_get_text(task->task, "alias"));
+    AUTO(json_release) json_t *inputs = inputs_of(task);
+    AUTO(json_release) json_t *variables = variables_of(task);
+    struct instance_spec instance = {
+        .cluster = { .id = json_get_text(mesh, "task_id"),
+                     .parties = json_object_get(task->task, "parties"),
+                     .app = docs_body(live, KIND_APP, json_get_text(task->task, "app_image")),
+                     .own = task->party,
+                     .index = index },
+        .template = task->demand.template,
+        .mesh = mesh,
+        .input_config = json_get_text(task->task, "task_input_config"),
+        .variables = variables,
+        .inputs = inputs,
+        .has_outputs = json_array_size(json_object_get(task->party, "outputs")) > 0,
+        .limits = spec->limits,
+        .log_fd = spec->log_fd,
+        .on_change = on_change,
+        .arg = self,
+    };
+
+    *self = (struct app_replica){
+        .spec = *spec,
+        .instance = instance_start(spec->site, &instance),
+        .job = json_incref((json_t *)task->job),
+        .outputs = index == 0 ? json_object_get(task->party, "outputs") : NULL,
+    };
+
+    const struct instance_status *status = instance_status(self->instance);
+    spec->status->cause = status->cause;
+    return status->ended ? error_set(err, ERROR_FAILED, "%s", status->text) : 0;
+}
+
+static void stop(void *arg, int64_t grace_ms)
+{
+    instance_stop(((struct app_replica *)arg)->instance, grace_ms);
+}
+
+static void await(void *arg)
+{
+    instance_await(((struct app_replica *)arg)->instance);
+}
+
+static void app_replica_free(void *arg)
+{
+    struct app_replica *self = arg;
+
+    reply_error(self->finished, ERROR_UNAVAILABLE, "the node is stopping");
+    call_cancel(&self->publication);
+    instance_free(self->instance);
+    json_decref(self->job);
+    free(self);
+}
+
+const struct runner_type app_runner = { start, stop, await, finish, app_replica_free };

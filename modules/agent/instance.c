@@ -1,0 +1,406 @@
+#include "modules/agent/instance.h"
+
+#include "modules/agent/briefing.h"
+#include "modules/agent/container.h"
+#include "modules/agent/disk_watch.h"
+#include "modules/agent/issuer.h"
+#include "modules/agent/membership.h"
+#include "runtime/base/alloc.h"
+#include "runtime/resource/app_image.h"
+#include "runtime/resource/config_value.h"
+#include "runtime/resource/image.h"
+
+#define LOG_MODULE "agent"
+/* For the other containers, when one has failed. */
+#define SIBLING_GRACE_MS 1000
+
+struct instance {
+    const struct site *site;
+    struct instance_spec spec; /* what it still uses of this is kept alive by `held` */
+    json_t *held;
+    const json_t *image;
+    int image_fd;
+    struct workspace *workspace;
+    struct tenant tenant;
+    struct pod *pod;
+    json_t *ports; /* name to number */
+    struct membership membership;
+    struct call preparation;
+    struct container *containers[APP_MAX_CONTAINERS];
+    size_t container_count;
+    bool is_draining, is_stopping;
+    struct instance_status status;
+    char *problem, *text;
+};
+
+static const json_t *definition_of(const struct instance *instance)
+{
+    return json_object_get(instance->spec.cluster.app, "definition");
+}
+
+/* The first failure is the one that explains the others. */
+static void note_failure(struct instance *instance, enum cause cause, const char *text)
+{
+    if (instance->status.cause != CAUSE_NONE)
+        return;
+    instance->status.cause = cause;
+    instance->status.text = instance->text = xstrdup(text);
+}
+
+static void fail(struct instance *instance, enum cause cause, const char *text)
+{
+    note_failure(instance, cause, text);
+    instance_stop(instance, SIBLING_GRACE_MS);
+}
+
+static void note_problem(struct instance *instance, const struct container_status *container)
+{
+    free(instance->problem);
+    instance->status.problem = instance->problem =
+        json_array_size(json_object_get(instance->spec.template, "containers")) == 1
+            ? xasprintf("the engine %s", container->problem)
+            : xasprintf("container %s %s", container->name, container->problem);
+}
+
+static void on_container_change(void *arg, const struct container_status *changed)
+{
+    struct instance *instance = arg;
+    struct instance_status *status = &instance->status;
+    unsigned restarts = 0;
+    bool ready = true, ended = true;
+
+    if (instance->is_stopping)
+        return;
+    for (size_t i = 0; i < instance->container_count; i++) {
+        const struct container_status *each = container_status(instance->containers[i]);
+
+        ready &= each->ready;
+        ended &= each->ended;
+        restarts += each->restarts;
+    }
+    if (changed->problem && !changed->ready)
+        note_problem(instance, changed);
+    if (restarts > status->restarts)
+        log_warn(TAGS(.job = json_get_text(instance->spec.mesh, "job")),
+                 "%s: %s; starting it again", cluster_host_name(&instance->spec.cluster).text,
+                 instance->problem);
+    status->restarts = restarts;
+    status->ready = ready;
+    if (instance->spec.cluster.is_serving && !instance->is_draining)
+        membership_set_ready(&instance->membership, ready);
+    if (changed->ended && changed->cause != CAUSE_NONE)
+        fail(instance, changed->cause, instance->problem);
+    else if (ended)
+        instance_stop(instance, 0);
+    instance->spec.on_change(instance->spec.arg);
+}
+
+static enum restart_policy policy_of(const struct instance_spec *spec)
+{
+    const char *name = json_get_text(spec->template, "restart_policy");
+
+    return spec->cluster.is_serving        ? RESTART_FOR_EVER
+           : text_equal(name, "Always")    ? RESTART_ALWAYS
+           : text_equal(name, "OnFailure") ? RESTART_ON_FAILURE
+                                           : RESTART_NEVER;
+}
+
+static json_t *probe_of(const json_t *port)
+{
+    return json_pack("{s{sO} si si si si}", "tcp_socket", "port", json_object_get(port, "name"),
+                     "timeout_seconds", 1, "period_seconds", 10, "success_threshold", 1,
+                     "failure_threshold", 3);
+}
+
+/* An update must not take an old replica away before the new one listens. */
+static json_t *with_readiness(const struct instance_spec *spec, json_t *container)
+{
+    if (spec->cluster.is_serving && !json_object_get(container, "readiness_probe")) {
+        JSON_FOREACH(port, json_object_get(container, "ports")) {
+            if (app_port_scope(port) == PORT_LOCAL)
+                continue;
+
+            json_t *copy = json_copy(container);
+            json_object_set_new(copy, "readiness_probe", probe_of(port));
+            return copy;
+        }
+    }
+    return json_incref(container);
+}
+
+static int start_containers(struct instance *instance, const json_t *certificates,
+                            struct error *err)
+{
+    const struct instance_spec *spec = &instance->spec;
+    json_t *containers = json_object_get(spec->template, "containers");
+    AUTO(json_release) json_t *config_values = json_object();
+    AUTO(json_release) json_t *briefings = json_array();
+    struct briefing_spec briefing = { .cluster = &spec->cluster,
+                                      .template = spec->template,
+                                      .image = instance->image,
+                                      .ports = instance->ports,
+                                      .workspace = instance->workspace,
+                                      .sandbox = instance->site->sandbox,
+                                      .input_config = spec->input_config,
+                                      .proxy_url = pod_proxy_url(instance->pod),
+                                      .variables = spec->variables,
+                                      .certificates = certificates,
+                                      .config_values = config_values };
+
+    if (config_values_read(instance->site->node,
+                           json_object_get(definition_of(instance), "config_keys"), config_values,
+                           err) < 0)
+        return -1;
+    JSON_FOREACH(container, containers) {
+        json_t *made;
+
+        if (briefing_new(&briefing, container, &made, err) < 0)
+            return -1;
+        json_array_append_new(briefings, made);
+    }
+    JSON_FOREACH(container, containers) {
+        AUTO(json_release) json_t *definition = with_readiness(spec, container);
+
+        instance->containers[instance->container_count++] = container_start(
+            &(struct container_spec){ instance->site->node->loop, instance->pod, instance->ports,
+                                      definition, json_array_get(briefings, container_index),
+                                      policy_of(spec), on_container_change, instance });
+    }
+    return 0;
+}
+
+static void on_certified(void *arg, json_t *certificates, const struct error *earlier)
+{
+    struct error err;
+
+    if (earlier || start_containers(arg, certificates, &err) < 0)
+        fail(arg, CAUSE_ENGINE_FAILED, (earlier ? earlier : &err)->message);
+}
+
+/* Keys cost more than all the rest of a start, and a plain command has no use for them. */
+static bool wants_certificates(const struct instance *instance)
+{
+    return instance->image || json_object_size(instance->ports) > 0 ||
+           json_object_size(json_object_get(definition_of(instance), "config_templates")) > 0;
+}
+
+static void on_filled(void *arg, UNUSED json_t *result, const struct error *err)
+{
+    struct instance *instance = arg;
+    const struct instance_spec *spec = &instance->spec;
+
+    if (err || !wants_certificates(instance))
+        on_certified(instance, NULL, err);
+    else
+        issuer_certify(
+            instance->site->issuer, cluster_host_name(&spec->cluster).text,
+            membership_hosts(&spec->cluster, spec->template),
+            call_begin(&instance->preparation, instance->site->node->loop, on_certified, instance));
+}
+
+static void on_progress(void *arg, double progress)
+{
+    struct instance *instance = arg;
+
+    if (progress <= instance->status.progress)
+        return;
+    instance->status.progress = progress;
+    instance->spec.on_change(instance->spec.arg);
+}
+
+static void on_network(void *arg, const struct pod_network *network)
+{
+    struct instance *instance = arg;
+    const struct instance_spec *spec = &instance->spec;
+    bool is_ready = !spec->cluster.is_serving || (instance->status.ready && !instance->is_draining);
+
+    membership_begin(&instance->membership,
+                     &(struct membership_spec){ instance->site->node->meshes, instance->pod,
+                                                &spec->cluster, spec->template, spec->mesh,
+                                                is_ready, on_progress, instance },
+                     network);
+}
+
+static void leave_pod(struct instance *instance)
+{
+    call_cancel(&instance->preparation);
+    membership_end(&instance->membership);
+    while (instance->container_count > 0)
+        container_free(instance->containers[--instance->container_count]);
+    pod_free(MOVE(instance->pod));
+    fd_release(&instance->image_fd);
+    instance->status.ready = false;
+    instance->status.ended = true;
+}
+
+static void on_pod_end(void *arg, const struct error *err)
+{
+    struct instance *instance = arg;
+
+    /* Whichever container the kernel chose, and however that took it, the limit is the cause. */
+    if (err && err->code == ERROR_LIMIT) {
+        instance->status.cause = CAUSE_NONE;
+        memory_release(&instance->text);
+    }
+    if (err)
+        note_failure(instance, pod_failure_cause(err), err->message);
+    leave_pod(instance);
+    instance->spec.on_change(instance->spec.arg);
+}
+
+static int open_pod(struct instance *instance, const char *image_folder, struct error *err)
+{
+    static const struct pod_events events = { on_network, on_pod_end };
+    const struct instance_spec *spec = &instance->spec;
+    AUTO(json_release) json_t *ports = app_template_ports(spec->template);
+    struct host_label name = cluster_host_name(&spec->cluster);
+    int numbers[POD_MAX_PORTS];
+    struct pod_spec pod = { .name = name.text,
+                            .image = image_folder,
+                            .scratch = instance->workspace->scratch,
+                            .home = instance->workspace->home,
+                            .inputs = instance->workspace->inputs,
+                            .limits = spec->limits,
+                            .log_fd = spec->log_fd,
+                            .has_gateway = true,
+                            .address = cluster_address(&spec->cluster),
+                            .has_siblings = cluster_has_siblings(&spec->cluster),
+                            .ports = numbers,
+                            .port_count = json_array_size(ports) };
+
+    for (size_t i = 0; i < pod.port_count; i++)
+        numbers[i] = cluster_port_number(i);
+    if (pod_start(instance->site->sandbox, &pod, &events, instance, &instance->pod, err) < 0)
+        return -1;
+    JSON_FOREACH(port, ports)
+        json_set_int(instance->ports, json_get_text(port, "name"),
+                     pod_port(instance->pod, port_index));
+    if (pod.has_siblings && spec->cluster.index == 0 &&
+        !json_get_bool(sandbox_protections(instance->site->sandbox), "private_network"))
+        log_warn(TAGS(.job = json_get_text(spec->mesh, "job")),
+                 "%s has no private network with the other replicas; `sotto status` says why",
+                 name.text);
+    return 0;
+}
+
+static void on_evict(void *arg, const char *why)
+{
+    struct instance *instance = arg;
+
+    if (instance->status.ended)
+        return;
+    note_failure(instance, CAUSE_DISK_FULL, why);
+    instance_stop(instance, 0);
+}
+
+static enum cause set_up(struct instance *instance, const json_t *inputs, struct error *err)
+{
+    const struct instance_spec *spec = &instance->spec;
+    struct node *node = instance->site->node;
+    struct workspace_spec workspace = { inputs,
+                                        spec->cluster.is_serving ? NULL : spec->input_config,
+                                        spec->has_outputs, app_has_image(spec->cluster.app) };
+    AUTO(memory_release) char *image_folder = NULL;
+
+    if (workspace.has_image) {
+        if (image_find(store_live(node->store), json_object_get(definition_of(instance), "image"),
+                       &instance->image, err) < 0 ||
+            image_hold(node->paths, instance->image, &image_folder, &instance->image_fd, err) < 0)
+            return CAUSE_IMAGE_MISSING;
+        json_array_append(instance->held, (json_t *)instance->image);
+    }
+    if (workspace_new(node->paths, instance->site->sweeper, &workspace, &instance->workspace, err) <
+            0 ||
+        open_pod(instance, image_folder, err) < 0)
+        return CAUSE_ENGINE_FAILED;
+    instance->tenant = (struct tenant){ instance->workspace, on_evict, instance };
+    tenant_enter(&instance->tenant, instance->site->disk_watch);
+    workspace_fill(instance->workspace, node->loop,
+                   call_begin(&instance->preparation, node->loop, on_filled, instance));
+    return CAUSE_NONE;
+}
+
+static const char *hold_text(json_t *held, const char *text)
+{
+    json_t *copy = json_string(text ? text : "");
+
+    json_array_append_new(held, copy);
+    return json_string_value(copy);
+}
+
+struct instance *instance_start(const struct site *site, const struct instance_spec *spec)
+{
+    struct instance *instance = NEW(struct instance);
+    const struct cluster *cluster = &spec->cluster;
+    struct error err;
+
+    *instance = (struct instance){
+        .site = site,
+        .spec = *spec,
+        .held = json_pack("[OOOOOO*]", cluster->parties, cluster->app, cluster->own, spec->template,
+                          spec->mesh, spec->variables),
+        .image_fd = -1,
+        .ports = json_object(),
+        .status = { .progress = -1 },
+    };
+    instance->spec.cluster.id = hold_text(instance->held, cluster->id);
+    instance->spec.input_config = hold_text(instance->held, spec->input_config);
+
+    enum cause cause = set_up(instance, spec->inputs, &err);
+    if (cause != CAUSE_NONE) {
+        note_failure(instance, cause, err.message);
+        leave_pod(instance);
+    }
+    return instance;
+}
+
+const struct instance_status *instance_status(const struct instance *instance)
+{
+    return &instance->status;
+}
+
+void instance_drain(struct instance *instance, struct reply *reply)
+{
+    instance->is_draining = true;
+    membership_drain(&instance->membership, reply);
+}
+
+void instance_stop(struct instance *instance, int64_t grace_ms)
+{
+    if (!instance->pod)
+        return;
+    instance->is_stopping = true;
+    instance->status.ready = false;
+    call_cancel(&instance->preparation);
+    if (instance->spec.cluster.is_serving)
+        membership_set_ready(&instance->membership, false);
+    for (size_t i = 0; i < instance->container_count; i++)
+        container_retire(instance->containers[i]);
+    pod_stop(instance->pod, grace_ms);
+}
+
+void instance_await(struct instance *instance)
+{
+    if (instance->pod)
+        pod_await(instance->pod);
+}
+
+int instance_open_output(const struct instance *instance, const char *table, int *out_fd,
+                         struct error *err)
+{
+    return workspace_open_output(instance->workspace, table, out_fd, err);
+}
+
+void instance_free(struct instance *instance)
+{
+    if (!instance)
+        return;
+    leave_pod(instance);
+    tenant_leave(&instance->tenant);
+    workspace_free(instance->workspace);
+    json_decref(instance->ports);
+    json_decref(instance->held);
+    free(instance->problem);
+    free(instance->text);
+    free(instance);
+}

@@ -1,0 +1,22 @@
+/*
+ * The authority behind replicas' certificates. It is trusted by replicas alone: neither the API nor
+ * a link knows its key.
+ */
+#pragma once
+
+#include "runtime/loop/call.h"
+
+struct issuer;
+
+/* Makes the authority in `folder` on first use. */
+int issuer_new(struct loop *loop, const char *folder, const char *domain, struct issuer **out,
+               struct error *err);
+/* Requests that are under way fail. Accepts NULL. */
+void issuer_free(struct issuer *issuer);
+
+/*
+ * New keys for one replica, made off the loop and never stored. The reply maps "ca.crt",
+ * "server.crt", "server.key", "client.crt" and "client.key" to PEM. Takes `hosts`, the names in the
+ * server's certificate.
+ */
+void issuer_certify(struct issuer *issuer, const char *name, json_t *hosts, struct reply *reply);

@@ -1,0 +1,100 @@
+#include "modules/agent/membership.h"
+
+#include <arpa/inet.h>
+
+#include "runtime/resource/app_image.h"
+
+static void *dial(void *arg, int port, dial_done_fn *done, void *done_arg)
+{
+    return pod_dial_start(((struct membership *)arg)->pod, port, done, done_arg);
+}
+
+static void cancel_dial(void *dial)
+{
+    pod_dial_cancel(dial);
+}
+
+static void on_progress(void *arg, double progress)
+{
+    struct membership *membership = arg;
+
+    membership->on_progress(membership->arg, progress);
+}
+
+static struct host_label service_of(const struct cluster *cluster, const json_t *port)
+{
+    return cluster_service(cluster, cluster->own, cluster->index, json_get_text(port, "name"));
+}
+
+void membership_begin(struct membership *membership, const struct membership_spec *spec,
+                      const struct pod_network *network)
+{
+    AUTO(json_release) json_t *declared = app_template_ports(spec->template);
+    AUTO(json_release) json_t *names = cluster_names(spec->cluster);
+    struct host_label services[POD_MAX_PORTS];
+    struct member_port ports[POD_MAX_PORTS];
+
+    JSON_FOREACH(port, declared) {
+        enum port_scope scope = app_port_scope(port);
+
+        services[port_index] = service_of(spec->cluster, port);
+        ports[port_index] =
+            (struct member_port){ scope == PORT_LOCAL ? NULL : services[port_index].text,
+                                  pod_port(spec->pod, port_index), scope,
+                                  text_equal(json_get_text(port, "protocol"), "GRPC") };
+    }
+    *membership =
+        (struct membership){ spec->meshes, NULL, spec->pod, spec->on_progress, spec->arg };
+    membership->member =
+        spec->meshes->join(spec->meshes, &(struct member_spec){
+                                             .mesh = spec->mesh,
+                                             .ports = ports,
+                                             .port_count = json_array_size(declared),
+                                             .address = cluster_address(spec->cluster),
+                                             .names = names,
+                                             .gateway_fd = network->gateway_fd,
+                                             .names_fd = network->names_fd,
+                                             .packets_fd = network->packets_fd,
+                                             .proxy_url = pod_proxy_url(spec->pod),
+                                             .is_ready = spec->is_ready,
+                                             .dial = dial,
+                                             .cancel_dial = cancel_dial,
+                                             .on_progress = on_progress,
+                                             .arg = membership,
+                                         });
+}
+
+void membership_set_ready(struct membership *membership, bool ready)
+{
+    if (membership->member)
+        membership->meshes->set_ready(membership->member, ready);
+}
+
+void membership_drain(struct membership *membership, struct reply *reply)
+{
+    if (membership->member)
+        membership->meshes->drain(membership->member, reply);
+    else
+        reply_send(reply, NULL);
+}
+
+void membership_end(struct membership *membership)
+{
+    if (membership->member)
+        membership->meshes->leave(MOVE(membership->member));
+}
+
+json_t *membership_hosts(const struct cluster *cluster, const json_t *template)
+{
+    AUTO(json_release) json_t *ports = app_template_ports(template);
+    struct in_addr address = { htonl(cluster_address(cluster)) };
+    char text[INET_ADDRSTRLEN];
+    json_t *hosts = json_pack("[ssss]", cluster_host_name(cluster).text, "localhost", "127.0.0.1",
+                              inet_ntop(AF_INET, &address, text, sizeof text));
+
+    JSON_FOREACH(port, ports)
+        if (app_port_scope(port) != PORT_LOCAL)
+            json_array_append_new(hosts, json_sprintf("%s.%s.svc", service_of(cluster, port).text,
+                                                      json_get_text(cluster->own, "domain_id")));
+    return hosts;
+}
