@@ -1,5 +1,6 @@
 /* Says what this machine can hold, and runs the replicas that are started on it. */
 #include "modules/agent/capacity.h"
+#include "modules/agent/deployer.h"
 #include "modules/agent/disk_watch.h"
 #include "modules/agent/issuer.h"
 #include "modules/agent/janitor.h"
@@ -23,6 +24,7 @@ struct agent {
     struct hex run_id;
     struct map launched;
     struct reconciler *reconciler;
+    struct deployer *deployer;
     struct janitor *janitor;
     struct call registration;
 };
@@ -83,6 +85,7 @@ static void on_registered(void *arg, UNUSED json_t *result, const struct error *
         return;
     }
     agent->reconciler = reconciler_new(node, &tending_rules, &agent->engines);
+    agent->deployer = deployer_new(&agent->site);
     node_recheck(node);
 }
 
@@ -113,6 +116,7 @@ static void destroy(void *arg)
     call_cancel(&agent->registration);
     if (agent->reconciler)
         reconciler_free(agent->reconciler);
+    deployer_stop(agent->deployer);
     MAP_FOREACH(entry, &agent->launched)
         stop(&agent->engines, entry->key, CAUSE_NODE_RESTARTED);
     MAP_FOREACH(entry, &agent->launched) {
@@ -122,6 +126,7 @@ static void destroy(void *arg)
         forget(&agent->engines, launched->id);
     }
     map_release(&agent->launched);
+    deployer_free(agent->deployer);
     janitor_free(agent->janitor);
     sandbox_free(agent->site.sandbox);
     issuer_free(agent->site.issuer);
@@ -154,8 +159,11 @@ static const char *check(void *self)
 {
     const struct agent *agent = self;
 
-    return agent->reconciler ? reconciler_check(agent->reconciler)
-                             : "finding out what this machine can hold and confine";
+    if (!agent->reconciler)
+        return "finding out what this machine can hold and confine";
+
+    const char *reason = reconciler_check(agent->reconciler);
+    return reason ? reason : deployer_check(agent->deployer);
 }
 
 const struct module_type agent_module = { start, check };

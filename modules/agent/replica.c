@@ -73,13 +73,11 @@ static void on_runner_change(void *arg)
     replica->on_change(replica->arg);
 }
 
-static int open_log(const struct paths *paths, const struct clearance *task, int *out_fd,
-                    struct error *err)
+int replica_log_open(const struct paths *paths, const char *id, const char *uid,
+                     const json_t *assignment, int *out_fd, struct error *err)
 {
-    AUTO(memory_release)
-    char *folder = paths_job_logs(paths, job_id(task->job), job_uid(task->job));
-    AUTO(memory_release)
-    char *path = xasprintf("%s/%s", folder, task_log_name(task->assignment).text);
+    AUTO(memory_release) char *folder = paths_job_logs(paths, id, uid);
+    AUTO(memory_release) char *path = xasprintf("%s/%s", folder, task_log_name(assignment).text);
 
     if (mkdir(folder, 0750) < 0 && errno != EEXIST)
         return error_errno(err, "create %s", folder);
@@ -104,8 +102,10 @@ struct replica *replica_start(const struct site *site, const struct clearance *c
 
     *replica = (struct replica){ site->node->loop, on_change, arg,
                                  clearance->app ? &built_in_runner : &app_runner };
-    replica->runs = open_log(site->node->paths, clearance, &spec.log_fd, &err) == 0 &&
-                    replica->type->start(&spec, &replica->runner, &err) == 0;
+    replica->runs =
+        replica_log_open(site->node->paths, job_id(clearance->job), job_uid(clearance->job),
+                         clearance->assignment, &spec.log_fd, &err) == 0 &&
+        replica->type->start(&spec, &replica->runner, &err) == 0;
     fd_release(&spec.log_fd);
     if (replica->runs)
         log_info(TAGS(.job = job_id(clearance->job),

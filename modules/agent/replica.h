@@ -21,3 +21,7 @@ void replica_stop(struct replica *replica, enum cause cause);
 void replica_await(struct replica *replica);
 /* Accepts NULL. */
 void replica_free(struct replica *replica);
+
+/* Opens, for appending, the log that task_log_name names among those of a job or a serving. */
+int replica_log_open(const struct paths *paths, const char *id, const char *uid,
+                     const json_t *assignment, int *out_fd, struct error *err);

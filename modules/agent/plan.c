@@ -1,0 +1,91 @@
+#include "modules/agent/plan.h"
+
+#include "runtime/resource/demand.h"
+#include "runtime/resource/job_message.h"
+#include "runtime/resource/machine.h"
+
+#define BASIS_APPROVAL "approval"
+
+static const char *app_of(const json_t *version)
+{
+    return json_get_text(json_object_get(version, "party"), "app_image");
+}
+
+static bool may_go_on(const struct round *round, const json_t *serving, const json_t *version)
+{
+    return version && docs_get(round->live, KIND_APP, app_of(version)) &&
+           (serving_standing_basis(round, serving) ||
+            (json_object_get(serving, "approval") &&
+             text_equal(json_get_text(version, "basis"), BASIS_APPROVAL)));
+}
+
+/* Going back to the version that still serves needs no new approval. */
+static const char *basis_of(const struct round *round, const json_t *serving, const json_t *party,
+                            const json_t *version, const json_t *stable)
+{
+    const json_t *pin =
+        json_object_get(json_object_get(serving, "approval"), party_key(party).text);
+
+    if (serving_standing_basis(round, serving))
+        return serving_standing_basis(round, serving);
+    return version_is_within(version, pin) || version_is_within(version, stable) ? BASIS_APPROVAL
+                                                                                 : NULL;
+}
+
+static enum cause check_machine(const struct round *round, const json_t *version, struct error *err)
+{
+    struct room size = version_room(version);
+    struct room all = room_of(docs_body(round->live, KIND_MACHINE, round->domain));
+
+    if (!room_fits(&size, &all))
+        return refuse(
+            err, CAUSE_NEVER_FITS,
+            "a replica asks for more than this machine has; `sotto status` says what it has");
+    return app_check_here(round->live, round->domain, app_of(version), err);
+}
+
+static enum consent choose_target(const struct round *round, const json_t *serving,
+                                  const json_t *party, json_t *plan, json_t *status)
+{
+    AUTO(json_release) json_t *version = NULL;
+    struct error err;
+    enum cause cause;
+
+    if (version_make(round->live, serving, party, &version, &err) == 0)
+        cause = check_machine(round, version, &err);
+    else
+        cause = err.code == ERROR_NOT_FOUND ? CAUSE_APP_MISSING : CAUSE_INVALID_SERVING;
+
+    /* Without consent, the partner does not learn which apps we have. */
+    const char *basis = basis_of(round, serving, party, version, json_object_get(plan, "stable"));
+    if (!basis)
+        return CONSENT_AWAITING;
+    if (cause != CAUSE_NONE) {
+        json_set_text(status, "cause", cause_name(cause));
+        json_set_text(status, "text", err.message);
+        return CONSENT_UNABLE;
+    }
+    json_set_text(status, "basis", basis);
+    json_set_text(version, "basis", basis);
+    json_object_set(plan, "target", version);
+    return CONSENT_GIVEN;
+}
+
+json_t *plan_next(const struct round *round, const json_t *serving, const json_t *party,
+                  const json_t *before, json_t *status)
+{
+    json_t *target = json_object_get(before, "target"), *stable = json_object_get(before, "stable");
+    json_t *plan = json_object();
+    enum consent consent = CONSENT_REJECTED;
+
+    if (!json_get_bool(serving, "rejected")) {
+        if (may_go_on(round, serving, stable))
+            json_object_update_new(plan, json_pack("{sO sO}", "target", stable, "stable", stable));
+        if (may_go_on(round, serving, target))
+            json_object_set(plan, "target", target);
+        consent = choose_target(round, serving, party, plan, status);
+    }
+    json_set_int(status, "generation", generation_of(serving));
+    json_set_text(status, "consent", consent_name(consent));
+    return plan;
+}
