@@ -223,6 +223,7 @@ static json_t *template_values(const struct briefing_spec *spec, json_t *variabl
         json_object_set(values, key, value);
     }
     json_object_update(values, fixed);
+    json_set_text(values, "KUSCIA_API_PROTOCOL", api_protocol_name(spec->api_protocol));
     if (!spec->cluster->is_serving)
         add_contract(values, spec);
     return values;

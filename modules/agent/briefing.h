@@ -17,6 +17,7 @@ struct briefing_spec {
     const struct workspace *workspace;
     const struct sandbox *sandbox; /* needed only with certificates */
     const char *input_config;
+    enum api_protocol api_protocol;
     const char *proxy_url;       /* may be NULL */
     const json_t *variables;     /* more for the environment; may be NULL */
     const json_t *certificates;  /* from issuer_certify; may be NULL */

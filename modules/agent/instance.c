@@ -142,6 +142,7 @@ static int start_containers(struct instance *instance, const json_t *certificate
                                       .workspace = instance->workspace,
                                       .sandbox = instance->site->sandbox,
                                       .input_config = spec->input_config,
+                                      .api_protocol = instance->site->node->config->api_protocol,
                                       .proxy_url = pod_proxy_url(instance->pod),
                                       .variables = spec->variables,
                                       .certificates = certificates,

@@ -88,6 +88,7 @@ int config_load(const struct config_sources *sources, struct config *out, struct
 /* Accepts a zeroed struct. */
 void config_release(struct config *config);
 
+const char *api_protocol_name(enum api_protocol protocol);
 const char *mode_name(enum mode mode);
 /* MODE_UNSET for an unknown name or NULL. */
 enum mode mode_parse(const char *name);

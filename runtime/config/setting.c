@@ -199,6 +199,11 @@ static int choice_index(const char *const *choices, const char *text)
     return -1;
 }
 
+const char *api_protocol_name(enum api_protocol protocol)
+{
+    return api_protocols[protocol];
+}
+
 const char *mode_name(enum mode mode)
 {
     return mode < MODE_UNSET ? modes[mode] : "unset";
