@@ -180,13 +180,27 @@ int view_check_images(const json_t *charter, struct error *err)
     return 0;
 }
 
+/*
+ * The keeper and an OCI runtime let the kernel resolve paths through these two. A link there could
+ * lead them to the host's files, or be swapped by a program. A mount point cannot.
+ */
+static int clear_mount_points(int root, struct error *err)
+{
+    static const char *const names[] = { "dev", "proc" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (unlinkat(root, names[i], 0) < 0 && errno != ENOENT && errno != EISDIR)
+            return error_errno(err, "replace the image's /%s", names[i]);
+    return 0;
+}
+
 static int furnish(int root, const struct cell *cell, struct error *err)
 {
     const struct pod_spec *spec = &cell->spec;
     AUTO(json_release) json_t *covers = json_pack("[s]", spec->image ? "/dev" : "/");
     AUTO(fd_release) int temporary = -1;
 
-    if (add_names(root, cell, err) < 0 ||
+    if ((spec->image && clear_mount_points(root, err) < 0) || add_names(root, cell, err) < 0 ||
         (spec->image && tree_mount(root, "/dev", "tmpfs", "mode=755", err) < 0) ||
         add_devices(root, cell, err) < 0 || add_proc(root, cell, err) < 0)
         return -1;

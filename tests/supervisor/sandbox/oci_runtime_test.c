@@ -89,6 +89,27 @@ static void a_program_has_no_privilege_and_sees_only_its_pod(void **state)
              yard->paths.certs);
 }
 
+static void link_in_image(const char *name, const char *target)
+{
+    AUTO(memory_release) char *path = xasprintf("%s/%s", image, name);
+
+    assert_int_equal(symlink(target, path), 0);
+}
+
+static void a_link_at_dev_or_proc_gives_way_to_a_mount_point(void **state)
+{
+    struct yard *yard = *state;
+
+    put_file(yard->paths.certs, "token", "secret\n");
+    put_file(yard->paths.certs, "null", ""); /* runc looks for it */
+    link_in_image("dev", yard->paths.certs);
+    link_in_image("proc", "/elsewhere");
+    assert_string_equal(yard_run(yard,
+                                 NO "no cat /dev/token; no mv /dev /old; no mv /proc /old; "
+                                    "no test -w /proc/sys/kernel/hostname; head -c1 /dev/null"),
+                        "");
+}
+
 static void the_filter_is_in_force(void **state)
 {
     AUTO(memory_release)
@@ -211,6 +232,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         CASE(a_program_has_no_privilege_and_sees_only_its_pod),
+        CASE(a_link_at_dev_or_proc_gives_way_to_a_mount_point),
         CASE(the_filter_is_in_force),
         CASE(files_are_for_one_program_and_changes_for_one_pod),
         CASE(every_end_of_a_program_is_explained),
