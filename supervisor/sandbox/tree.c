@@ -63,25 +63,32 @@ static int open_or_make(int folder, const char *name, enum tree_kind kind)
     return openat(folder, name, STEP_FLAGS);
 }
 
+/* To count the steps down would not do: a program may move a folder while we are in it. */
+static bool is_below(int folder, int root)
+{
+    struct stat here, top;
+
+    return fstat(folder, &here) == 0 && fstat(root, &top) == 0 &&
+           (here.st_dev != top.st_dev || here.st_ino != top.st_ino);
+}
+
 /* Takes one part at a time and reads links itself, so that the kernel follows none. */
 static int walk(int root, const char *path, enum tree_kind kind)
 {
     AUTO(memory_release) char *route = xstrdup(path);
     AUTO(fd_release) int at = fcntl(root, F_DUPFD_CLOEXEC, 0);
-    int depth = 0, links = 0;
+    int links = 0;
 
     for (char *rest = route, *part; at >= 0 && (part = strsep(&rest, "/"));) {
-        bool is_up = text_equal(part, "..");
         struct stat status;
 
-        if (!*part || text_equal(part, ".") || (is_up && depth == 0))
+        if (!*part || text_equal(part, ".") || (text_equal(part, "..") && !is_below(at, root)))
             continue;
 
         AUTO(fd_release) int next = open_or_make(at, part, rest ? TREE_FOLDER : kind);
         if (next < 0 || fstat(next, &status) < 0)
             return -1;
         if (!S_ISLNK(status.st_mode)) {
-            depth += is_up ? -1 : 1;
             fd_release(&at);
             at = fd_move(&next);
             continue;
@@ -96,7 +103,6 @@ static int walk(int root, const char *path, enum tree_kind kind)
         free(route);
         route = rest;
         if (*target == '/') {
-            depth = 0;
             fd_release(&at);
             at = fcntl(root, F_DUPFD_CLOEXEC, 0);
         }
