@@ -14,6 +14,7 @@
 #include "supervisor/sandbox/broker.h"
 #include "supervisor/sandbox/charter.h"
 #include "supervisor/sandbox/filter.h"
+#include "supervisor/sandbox/tree.h"
 
 #define UNSEEN_HINT "; a host app sees only the system's folders, and those in sandbox.readOnly"
 
@@ -113,16 +114,28 @@ static int find_program(const struct process_spec *process, char **out, struct e
     return check_program(*out, err);
 }
 
+/*
+ * The keeper's descriptors are still open, so the kernel must follow no link: one in /proc/self/fd
+ * leads to the host's files. If this fails, entering the folder will, and say why.
+ */
+static void make_working_folder(const char *path)
+{
+    AUTO(fd_release) int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO(fd_release) int folder = -1;
+    struct error ignored;
+
+    (void)tree_reach(root, path, TREE_FOLDER, &folder, &ignored);
+}
+
 int entry_finish(const struct cell *cell, const struct entrant *entrant, struct error *err)
 {
     static char *program; /* until the exec */
     struct process_spec *process = entrant->process;
     int listener_fd = -1;
 
-    /* If this fails, entering the folder will, and say why. */
     if (cell->level != &level_none ||
         (cell->spec.home && path_within(process->folder, cell->spec.home)))
-        (void)fs_make_folders(process->folder, 0700, err);
+        make_working_folder(process->folder);
     if (!text_equal(process->path, PROCESS_SELF)) {
         if (find_program(process, &program, err) < 0) {
             bool may_be_unseen =

@@ -1,6 +1,7 @@
 /* What a pod sees of files and networks, where a level decides that. */
 #include "supervisor/sandbox/view.h"
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -90,6 +91,23 @@ static void the_node_is_hidden_beneath_a_listed_folder(void **state)
                             "plain\n");
         json_array_clear(lists[i]);
     }
+}
+
+/* With cgroup v2 a keeper holds a folder of the host's open. Here it is given one. */
+static void no_working_folder_is_made_through_a_descriptor(void **state)
+{
+    struct yard *yard = *state;
+    AUTO(fd_release) int outside = open(yard->folder, O_PATH | O_CLOEXEC);
+    AUTO(json_release) json_t *words = test_json("['true']");
+
+    for (int fd = 0; fd < 40; fd++) {
+        AUTO(memory_release) char *folder = xasprintf("/proc/self/fd/%d/made", fd);
+
+        yard_await(yard, yard_start_program(yard, (struct program_spec){ words, NULL, folder,
+                                                                         .fds = { outside },
+                                                                         .fd_count = 1 }));
+    }
+    assert_false(has_file(yard->folder, "made"));
 }
 
 static void it_is_alone_on_a_machine_of_its_own(void **state)
@@ -237,6 +255,7 @@ int main(int argc, char **argv)
         LANDLOCK_CASE(it_sees_only_what_is_listed),
         CASE(the_node_is_hidden_beneath_a_listed_folder),
         LANDLOCK_CASE(the_node_is_hidden_beneath_a_listed_folder),
+        CASE(no_working_folder_is_made_through_a_descriptor),
         CASE(it_is_alone_on_a_machine_of_its_own),
         CASE(files_are_read_only_and_for_one_program),
         CASE(an_image_is_changed_only_in_its_scratch),
