@@ -96,9 +96,9 @@ static int resolve(const char *path, json_t **out, struct error *err)
 static int list_hidden(const struct sandbox_spec *spec, json_t *hidden, struct error *err)
 {
     const struct paths *paths = spec->paths;
-    const char *const parts[] = { paths->root,      paths->var,  paths->certs,      paths->store,
-                                  paths->data,      paths->work, paths->images,     paths->logs,
-                                  paths->task_logs, paths->run,  spec->config->file };
+    const char *const parts[] = { paths->root, paths->var,       paths->certs, paths->store,
+                                  paths->data, paths->pending,   paths->work,  paths->images,
+                                  paths->logs, paths->task_logs, paths->run,   spec->config->file };
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
         AUTO(json_release) json_t *real = NULL;

@@ -93,6 +93,22 @@ static void the_node_is_hidden_beneath_a_listed_folder(void **state)
     }
 }
 
+static void a_part_of_the_node_is_hidden_on_another_disk(void **state)
+{
+    struct yard *yard = *state;
+    AUTO(memory_release) char *disk = xasprintf("%s/disk", yard->folder);
+    AUTO(memory_release) char *storage = xasprintf("%s/storage", yard->paths.var);
+
+    put_file(disk, "plain", "plain\n");
+    put_file(disk, "data/table", "secret\n");
+    put_file(disk, "pending/draft", "secret\n");
+    assert_int_equal(symlink(disk, storage), 0);
+    list(yard->config.sandbox_read_only, yard, "/disk");
+    assert_string_equal(
+        yard_run(yard, NO "cd %s; cat plain; no cat data/table; no cat pending/draft", disk),
+        "plain\n");
+}
+
 /* With cgroup v2 a keeper holds a folder of the host's open. Here it is given one. */
 static void no_working_folder_is_made_through_a_descriptor(void **state)
 {
@@ -255,6 +271,8 @@ int main(int argc, char **argv)
         LANDLOCK_CASE(it_sees_only_what_is_listed),
         CASE(the_node_is_hidden_beneath_a_listed_folder),
         LANDLOCK_CASE(the_node_is_hidden_beneath_a_listed_folder),
+        CASE(a_part_of_the_node_is_hidden_on_another_disk),
+        LANDLOCK_CASE(a_part_of_the_node_is_hidden_on_another_disk),
         CASE(no_working_folder_is_made_through_a_descriptor),
         CASE(it_is_alone_on_a_machine_of_its_own),
         CASE(files_are_read_only_and_for_one_program),
