@@ -2,11 +2,15 @@
  * The keeper is PID 1 of a pod with namespaces of its own. It keeps its capabilities there, and
  * the programs have none, so they can neither trace it nor read its memory.
  */
+#include <fcntl.h>
+#include <linux/landlock.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "runtime/base/alloc.h"
 #include "supervisor/sandbox/entry.h"
+#include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/message.h"
 #include "supervisor/sandbox/oci_runtime.h"
 #include "supervisor/sandbox/own_network.h"
@@ -51,11 +55,34 @@ static int build_for_runtime(struct cell *cell, struct pod_network *network, str
     return oci_runtime_prepare(err);
 }
 
+/*
+ * Until the exec, /proc/self/exe is the node's executable on the host's own mount. An app that ran
+ * it, with its image's loader, would have that file at hand, and could change it as its owner.
+ */
+static int execute_only_within_view(struct error *err)
+{
+    /* Any ruleset forbids renames between folders, unless it grants them. */
+    uint64_t access = LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_REFER;
+
+    if (landlock_probe(err) < LANDLOCK_ABI_REFER)
+        return 0;
+
+    AUTO(fd_release) int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO(fd_release) int set = (int)syscall(SYS_landlock_create_ruleset, &access, sizeof access, 0);
+    struct landlock_path_beneath_attr rule = { access, root };
+    if (set < 0 || syscall(SYS_landlock_add_rule, set, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0 ||
+        syscall(SYS_landlock_restrict_self, set, 0) < 0)
+        return error_errno(err, "limit what it may execute");
+    return 0;
+}
+
+/* A pod without a home runs a built-in engine, which is the node's executable. */
 static int admit(const struct cell *cell, const struct entrant *entrant, struct error *err)
 {
     if (unshare(CLONE_NEWCGROUP) < 0)
         return error_errno(err, "create a cgroup namespace");
-    if (view_place_files(cell, "/", entrant->files, err) < 0 || entry_drop_privileges(err) < 0)
+    if (view_place_files(cell, "/", entrant->files, err) < 0 || entry_drop_privileges(err) < 0 ||
+        (cell->spec.home && execute_only_within_view(err) < 0))
         return -1;
     return entry_finish(cell, entrant, err);
 }

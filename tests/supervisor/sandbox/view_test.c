@@ -10,6 +10,7 @@
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/fs.h"
+#include "supervisor/sandbox/landlock.h"
 #include "tests/support/files.h"
 #include "tests/support/yard.h"
 
@@ -225,6 +226,35 @@ static void an_image_is_changed_only_in_its_scratch(void **state)
                  has_file(yard->folder, "outside/dev"));
 }
 
+static void expect_no_start(struct yard *yard, const char *command)
+{
+    AUTO(json_release) json_t *words = json_pack("[ss]", command, "warden");
+
+    assert_contains(
+        yard_await(yard, yard_start_program(yard, (struct program_spec){ words }))->text,
+        "Permission denied");
+}
+
+static void no_app_becomes_the_executable_of_the_node(void **state)
+{
+    struct yard *yard = *state;
+    AUTO(memory_release) char *image = make_image(yard);
+    AUTO(memory_release) char *scratch = xasprintf("%s.scratch", yard->home);
+    struct error err;
+
+    if (landlock_probe(&err) < LANDLOCK_ABI_REFER)
+        skip();
+    yard_run(yard, "ln -s /proc/self/exe link; mkdir a; cp /bin/true a; ln a/true .; ./true");
+    expect_no_start(yard, "./link");
+
+    need(yard, "images");
+    assert_int_equal(mkdir(scratch, 0700), 0);
+    yard->spec.image = image;
+    yard->spec.scratch = scratch;
+    expect_no_start(yard, "./link");
+    expect_no_start(yard, PROCESS_SELF);
+}
+
 static void names_and_packets_come_to_the_node(void **state)
 {
     struct yard *yard = *state;
@@ -277,6 +307,7 @@ int main(int argc, char **argv)
         CASE(it_is_alone_on_a_machine_of_its_own),
         CASE(files_are_read_only_and_for_one_program),
         CASE(an_image_is_changed_only_in_its_scratch),
+        CASE(no_app_becomes_the_executable_of_the_node),
         CASE(names_and_packets_come_to_the_node),
         CASE(an_older_kernel_gives_the_same_view),
     };
