@@ -185,9 +185,6 @@ static int place_parse(const char *path, struct place *out, struct error *err)
 
     if (strlen(path) >= PATH_MAX)
         return error_set(err, ERROR_LIMIT, "is longer than %d bytes", PATH_MAX - 1);
-    if (*path == '/' && path[1]) /* some builders give the root itself as "/" */
-        return error_set(err, ERROR_INVALID,
-                         "is an absolute path, by which it could escape the root");
     *out->folder = '\0';
     memset(out->name, 0, sizeof out->name);
     out->in_whiteout = false;

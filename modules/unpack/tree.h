@@ -40,7 +40,7 @@ void tree_release(struct tree *tree);
 void tree_begin_layer(struct tree *tree);
 /*
  * Applies an entry or a whiteout. Its path may lead through symbolic links that stay in the tree,
- * where an absolute one starts at the root. Returns 1 if the entry is now a file with this
+ * and any absolute path starts at the root. Returns 1 if the entry is now a file with this
  * `content`, else 0.
  */
 int tree_apply(struct tree *tree, const struct entry *entry, int64_t content, struct error *err);

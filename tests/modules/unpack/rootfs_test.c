@@ -136,13 +136,13 @@ static void entries_that_escape_are_refused_and_touch_nothing(UNUSED void **stat
     static const char *const cases[][2] = {
         { "../x=1", "entry \"../x\": has \"..\"" },
         { "a/ a/../../x=1", "has \"..\"" },
-        { "%/x=1", "is an absolute path" },
-        { "%/.wh.kept", "is an absolute path" },
+        { "/..%/x=1", "has \"..\"" },
+        { "/..%/.wh.kept", "has \"..\"" },
         { "l>% l/x=1", "which is no folder in the image" },
         { "l>%|l/kept=1", "which is no folder in the image" },
         { "l>.. l/x=1", "escapes the root through a symbolic link" },
         { "a/l>../../../../..%|a/l/.wh.kept", "escapes the root through a symbolic link" },
-        { "h&%/kept", "is an absolute path" },
+        { "h&%/kept", "is no file in the image" },
         { "h&../../../..%/kept", "has \"..\"" },
         { "l>% h&l/kept", "hard link to \"l/kept\": is no file in the image" },
         { "d/ h&d", "is no file in the image" },
@@ -168,6 +168,22 @@ static void entries_that_escape_are_refused_and_touch_nothing(UNUSED void **stat
         AUTO(memory_release) char *after = script_of(outside);
         assert_string_equal(after, before);
     }
+}
+
+static void absolute_names_start_at_the_root_of_the_image(UNUSED void **state)
+{
+    AUTO(test_folder_release) char *folder = test_folder();
+    AUTO(test_folder_release) char *outside = test_folder();
+    AUTO(memory_release) char *layers = xasprintf("%s/x=1|%s/.wh.kept", outside, outside);
+    AUTO(memory_release) char *inside = xasprintf("%s/root%s", folder, outside);
+    struct error err;
+    int64_t bytes;
+
+    expect_files("/app/ /app/a=1 //app/b=2 /h&/app/a|/app/.wh.b", "app/ app/a=1 h=1");
+    put_file(outside, "kept", "secret");
+    assert_ok(flatten(folder, layers, &bytes, &err));
+    assert_true(has_file(inside, "x") && has_file(outside, "kept"));
+    assert_false(has_file(outside, "x"));
 }
 
 static void what_grows_past_a_limit_is_refused(UNUSED void **state)
@@ -290,6 +306,7 @@ int main(void)
         cmocka_unit_test(privileges_are_dropped_and_the_owner_is_not_locked_out),
         cmocka_unit_test(hard_links_share_a_file_that_keeps_its_time),
         cmocka_unit_test(entries_that_escape_are_refused_and_touch_nothing),
+        cmocka_unit_test(absolute_names_start_at_the_root_of_the_image),
         cmocka_unit_test(what_grows_past_a_limit_is_refused),
         cmocka_unit_test(entries_are_counted_even_if_they_leave_nothing),
         cmocka_unit_test(random_layers_match_the_model),
