@@ -25,6 +25,12 @@ static char *upper_case(char *text)
     return text;
 }
 
+/* For what may hold a path, which need not be UTF-8. */
+static void set_bytes(json_t *object, const char *key, const char *bytes)
+{
+    json_object_set_new(object, key, json_string_nocheck(bytes));
+}
+
 /* Takes `value`. */
 static void set_json(json_t *object, const char *key, json_t *value)
 {
@@ -91,11 +97,11 @@ static json_t *fixed_variables(const struct briefing_spec *spec)
     if (cluster->is_serving) {
         add_contract(fixed, spec);
     } else {
-        json_object_set_new(fixed, "SOTTO_INPUTS",
-                            workspace->inputs ? json_text(workspace->inputs)
-                                              : json_sprintf("%s/inputs", workspace->home));
-        json_set_text(fixed, "SOTTO_OUTPUTS", workspace->outputs);
-        json_set_text(fixed, "SOTTO_TASK_CONFIG", workspace->config);
+        AUTO(memory_release) char *no_inputs = xasprintf("%s/inputs", workspace->home);
+
+        set_bytes(fixed, "SOTTO_INPUTS", workspace->inputs ? workspace->inputs : no_inputs);
+        set_bytes(fixed, "SOTTO_OUTPUTS", workspace->outputs);
+        set_bytes(fixed, "SOTTO_TASK_CONFIG", workspace->config);
     }
     if (spec->proxy_url) {
         json_set_text(fixed, "http_proxy", spec->proxy_url);
@@ -111,9 +117,9 @@ static json_t *usual_variables(const struct briefing_spec *spec)
     const char *path = spec->image ? NULL : getenv("PATH");
     json_t *usual = json_pack("{ss}", "LANG", "C.UTF-8");
 
-    json_set_text(usual, "PATH", path && *path ? path : STANDARD_PATH);
-    json_set_text(usual, "HOME", spec->workspace->home);
-    json_set_text(usual, "TMPDIR", spec->workspace->home);
+    set_bytes(usual, "PATH", path && *path ? path : STANDARD_PATH);
+    set_bytes(usual, "HOME", spec->workspace->home);
+    set_bytes(usual, "TMPDIR", spec->workspace->home);
     json_object_update(usual, json_object_get(spec->image, "env"));
     return usual;
 }
@@ -146,7 +152,7 @@ static json_t *expand(const char *text, const json_t *variables, size_t *room)
     if (out.length > *room)
         return NULL;
     *room -= out.length;
-    return json_string(buf_text(&out));
+    return json_string_nocheck(buf_text(&out));
 }
 
 static bool add_words(json_t *words, const json_t *more, const json_t *variables, size_t *room)
@@ -202,11 +208,11 @@ static void add_certificates(json_t *briefing, json_t *fixed, const struct brief
         char *path = is_relative ? xasprintf("%s/%s", wanted, file)
                                  : xasprintf("%s/" CERTIFICATES_FOLDER "/%s", home, file);
 
-        json_object_set(json_object_get(briefing, "files"), path,
-                        json_object_get(spec->certificates, file));
+        json_object_set_nocheck(json_object_get(briefing, "files"), path,
+                                json_object_get(spec->certificates, file));
         json_object_set_new(fixed, certificate_files[i].variable,
                             is_relative ? json_sprintf(CERTIFICATES_FOLDER "/%s", file)
-                                        : json_text(path));
+                                        : json_string_nocheck(path));
     }
 }
 
@@ -247,8 +253,8 @@ static int add_config_files(json_t *briefing, const struct briefing_spec *spec,
         if ((total += text.length) > CONTAINER_FILES_MAX_BYTES)
             return error_set(err, ERROR_LIMIT, "its config files come to more than %d bytes",
                              CONTAINER_FILES_MAX_BYTES);
-        json_set_text(json_object_get(briefing, "files"), json_get_text(mount, "mount_path"),
-                      buf_text(&text));
+        set_bytes(json_object_get(briefing, "files"), json_get_text(mount, "mount_path"),
+                  buf_text(&text));
     }
     return 0;
 }
@@ -261,9 +267,9 @@ int briefing_new(const struct briefing_spec *spec, const json_t *container, json
     const json_t *mounts = json_object_get(container, "config_volume_mounts");
     AUTO(json_release) json_t *fixed = fixed_variables(spec);
     AUTO(json_release)
-    json_t *briefing =
-        json_pack("{s[] so so s{}}", "words", "variables", usual_variables(spec), "folder",
-                  json_text(json_get_text_or(container, "working_dir", usual_folder)), "files");
+    json_t *briefing = json_pack(
+        "{s[] so so s{}}", "words", "variables", usual_variables(spec), "folder",
+        json_string_nocheck(json_get_text_or(container, "working_dir", usual_folder)), "files");
 
     if (spec->certificates)
         add_certificates(briefing, fixed, spec);

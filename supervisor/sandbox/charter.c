@@ -88,8 +88,8 @@ static int resolve(const char *path, json_t **out, struct error *err)
 
     if (!real)
         return error_errno(err, "find %s", path);
-    *out = json_string(real);
-    return *out ? 0 : error_set(err, ERROR_INVALID, "the path %s is not UTF-8", real);
+    *out = json_string_nocheck(real);
+    return 0;
 }
 
 /* A part of the root may be a link to another disk. */

@@ -134,8 +134,11 @@ static json_t *environment_of(json_t *variables)
     json_t *entries = json_array(), *value;
     const char *name;
 
-    json_object_foreach(variables, name, value)
-        json_array_append_new(entries, json_sprintf("%s=%s", name, json_string_value(value)));
+    json_object_foreach(variables, name, value) {
+        AUTO(memory_release) char *entry = xasprintf("%s=%s", name, json_string_value(value));
+
+        json_array_append_new(entries, json_string_nocheck(entry));
+    }
     return entries;
 }
 

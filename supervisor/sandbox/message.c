@@ -66,6 +66,55 @@ int message_socket_pair(int *near_fd, int *far_fd, struct error *err)
     return 0;
 }
 
+typedef void recode_fn(struct buf *out, const uint8_t *text);
+
+/* Each byte becomes the character of its number. */
+static void widen(struct buf *out, const uint8_t *text)
+{
+    for (; *text; text++)
+        if (*text < 0x80)
+            buf_append(out, text, 1);
+        else
+            buf_append(out, (uint8_t[]){ 0xc0 | *text >> 6, *text & 0xbf }, 2);
+}
+
+static void narrow(struct buf *out, const uint8_t *text)
+{
+    for (; *text; text += *text < 0x80 ? 1 : 2)
+        buf_append(out, *text < 0x80 ? text : &(uint8_t){ *text << 6 | (text[1] & 0x3f) }, 1);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): our messages are a few levels deep. */
+static json_t *recoded(json_t *value, recode_fn *recode)
+{
+    AUTO(buf_wipe) struct buf text = { 0 };
+    const char *key;
+    json_t *member;
+
+    if (json_is_string(value)) {
+        recode(&text, (const uint8_t *)json_string_value(value));
+        return json_string_nocheck(buf_text(&text));
+    }
+
+    json_t *copy = json_copy(value);
+    JSON_FOREACH(item, value)
+        json_array_set_new(copy, item_index, recoded(item, recode));
+    json_object_clear(copy);
+    json_object_foreach(value, key, member) {
+        buf_clear(&text);
+        recode(&text, (const uint8_t *)key);
+        json_object_set_new_nocheck(copy, buf_text(&text), recoded(member, recode));
+    }
+    return copy;
+}
+
+/* A body that JSON cannot hold travels widened, as the one item of an array. */
+static json_t *for_the_wire(json_t *body)
+{
+    return json_dumpb(body, NULL, 0, JSON_COMPACT) > 0 ? json_incref(body)
+                                                       : json_pack("[o]", recoded(body, widen));
+}
+
 static int send_packet(int fd, struct iovec bytes, const int *fds, size_t fd_count, int flags)
 {
     alignas(struct cmsghdr) char control[CONTROL_BYTES] = { 0 };
@@ -90,13 +139,14 @@ static int send_packet(int fd, struct iovec bytes, const int *fds, size_t fd_cou
 
 int message_send(int fd, const struct message *message, int flags, struct error *err)
 {
+    AUTO(json_release) json_t *body = for_the_wire(message->body);
     AUTO(buf_wipe) struct buf text = { 0 };
     AUTO(fd_release) int file = -1;
     int fds[MESSAGE_MAX_FDS + 1];
     size_t fd_count = message->fd_count;
 
     memcpy(fds, message->fds, sizeof message->fds);
-    json_append(&text, message->body);
+    json_append(&text, body);
 
     struct iovec bytes = { buf_data(&text), text.length };
     if (text.length > MESSAGE_INLINE_MAX_BYTES) {
@@ -166,6 +216,11 @@ int message_receive(int fd, bool is_trusted, struct message *out, struct error *
     if ((file >= 0 && fd_read_rest(file, "its file", FILE_MAX_BYTES, &body, err) < 0) ||
         json_parse(buf_data(&body), body.length, &message.body, err) < 0)
         return error_set(err, ERROR_FAILED, "read a message: %s", err->message);
+    if (is_trusted && json_is_array(message.body)) {
+        AUTO(json_release) json_t *wide = message.body;
+
+        message.body = recoded(json_array_get(wide, 0), narrow);
+    }
     *out = message;
     message = (struct message){ 0 };
     return 1;

@@ -1,6 +1,7 @@
 /*
  * A JSON object and some descriptors, as one packet of a SOCK_SEQPACKET socket. All ends are the
- * same executable, so the format is no promise to anyone. The member "is" gives the kind:
+ * same executable, so the format is no promise to anyone. A path need not be UTF-8, so the strings
+ * and keys of a trusted sender may hold any bytes. The member "is" gives the kind:
  *
  *   node to warden    charter (see charter.h); pod (a pod_spec; the keeper's socket and the log)
  *   warden to node    protections; or end

@@ -55,7 +55,7 @@ static json_t *array_of(char *const *vector)
     json_t *array = json_array();
 
     for (; *vector; vector++)
-        json_array_append_new(array, json_string(*vector));
+        json_array_append_new(array, json_string_nocheck(*vector));
     return array;
 }
 

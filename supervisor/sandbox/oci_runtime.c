@@ -59,6 +59,8 @@ static int make_bundle(const struct cell *cell, const struct entrant *entrant, s
     const char *view = json_get_text(cell->regime->charter, "stage");
     AUTO(json_release) json_t *config = oci_config_new(view, entrant->process);
 
+    if (json_dumpb(config, NULL, 0, JSON_COMPACT) == 0)
+        return error_set(err, ERROR_INVALID, "runtime runc needs a root whose path is UTF-8");
     if (unshare(CLONE_NEWNS) < 0)
         return error_errno(err, "create a mount namespace");
     if (view_place_files(cell, view, entrant->files, err) < 0)

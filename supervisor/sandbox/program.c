@@ -47,8 +47,9 @@ struct program *program_start(struct pod *pod, const struct program_spec *spec,
     struct message message = { json_pack(
         "{ss sI so so* so* so* sI}", "is", "start", "id", (json_int_t)program->id, "words",
         json_deep_copy(spec->words), "variables", json_deep_copy(spec->variables), "folder",
-        json_text(spec->folder), "files", spec->beside ? NULL : json_deep_copy(spec->files),
-        "beside", (json_int_t)(spec->beside ? spec->beside->id : 0)) };
+        json_string_nocheck(spec->folder), "files",
+        spec->beside ? NULL : json_deep_copy(spec->files), "beside",
+        (json_int_t)(spec->beside ? spec->beside->id : 0)) };
 
     if (add_fds(&message, spec, &err) < 0)
         courier_fail(pod->courier, &err);

@@ -53,7 +53,7 @@ static int cover(int root, const char *path, const char *hidden, json_t *covers,
     if (stat(hidden, &status) < 0)
         return 0;
     if (S_ISDIR(status.st_mode)) {
-        json_array_append_new(covers, json_string(path));
+        json_array_append_new(covers, json_string_nocheck(path));
         return tree_mount(root, path, "tmpfs", "mode=755", err);
     }
     if (tree_reach(root, BLANK_FILE, TREE_FILE, &blank, err) < 0)

@@ -166,6 +166,28 @@ def test_an_engine_reaches_nothing_but_its_own(node, setting, listeners, tmp_pat
     await_no_engine(node)
 
 
+FROM_ITS_FOLDERS = """
+set -e
+test . -ef "$HOME" -a "$1" = "$TMPDIR" -a -s "$SERVER_CERT_FILE"
+grep -q setting "$SOTTO_TASK_CONFIG"
+cp "$SOTTO_INPUTS/given" "$SOTTO_OUTPUTS/copy"
+echo "$2"
+"""
+
+
+@pytest.mark.parametrize("level", ["namespaces", "landlock", "none"])
+def test_the_path_of_the_root_need_not_be_utf8(new_node, level):
+    node = new_node("alice", "--sandbox-level", level)
+    node.root = node.root.with_name("caf\udce9")
+    node.start().add("given", [["id"], ["1"]])
+    tables = {"inputs": [{"table": "given"}], "outputs": [{"table": "copy"}]}
+    command = ["sh", "-c", FROM_ITS_FOLDERS, "sh", "$(HOME)", "é数"]
+
+    said = run(node, *command, container=port("Local"), party=tables, task_input_config="setting")
+
+    assert said == "é数\n"
+
+
 THROUGH_THE_GATEWAY = """
 echo "own service" > page
 busybox httpd -p "$KUSCIA_PORT_WEB_NUMBER"
