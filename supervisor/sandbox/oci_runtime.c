@@ -19,6 +19,7 @@
 #include "supervisor/sandbox/oci_config.h"
 #include "supervisor/sandbox/tree.h"
 #include "supervisor/sandbox/view.h"
+#include "supervisor/sandbox/view_host.h"
 
 #define FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
 #define STANDARD_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -41,13 +42,17 @@ int oci_runtime_find(char **out, struct error *err)
                      path);
 }
 
-/* A runtime that could write a cgroup might move the container out of the pod's budget. */
+/*
+ * A runtime that could write a cgroup might move the container out of the pod's budget. And the
+ * /dev/null that it is given as its input stays open in the container.
+ */
 int oci_runtime_prepare(struct error *err)
 {
     AUTO(fd_release) int root = open("/", FOLDER_FLAGS);
     AUTO(fd_release) int cgroups = open(CGROUP_MOUNT, FOLDER_FLAGS);
 
     if ((cgroups >= 0 && tree_bind(root, CGROUP_MOUNT, cgroups, false, err) < 0) ||
+        view_add_path(root, "/dev/null", false, err) < 0 ||
         tree_mount(root, "/proc", "proc", NULL, err) < 0)
         return -1;
     return kernel_file_write("/proc/sys/user/max_user_namespaces", MAX_USER_NAMESPACES, err);

@@ -89,6 +89,14 @@ static void a_program_has_no_privilege_and_sees_only_its_pod(void **state)
              yard->paths.certs);
 }
 
+/* A node that runs as root owns the host's /dev/null, and so could its programs change that. */
+static void the_empty_input_is_on_a_read_only_mount(void **state)
+{
+    assert_string_equal(
+        yard_run(*state, "python3 -c 'import os; print(os.fstatvfs(0).f_flag & os.ST_RDONLY)'"),
+        "1\n");
+}
+
 static void link_in_image(const char *name, const char *target)
 {
     AUTO(memory_release) char *path = xasprintf("%s/%s", image, name);
@@ -232,6 +240,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         CASE(a_program_has_no_privilege_and_sees_only_its_pod),
+        CASE(the_empty_input_is_on_a_read_only_mount),
         CASE(a_link_at_dev_or_proc_gives_way_to_a_mount_point),
         CASE(the_filter_is_in_force),
         CASE(files_are_for_one_program_and_changes_for_one_pod),
