@@ -81,17 +81,6 @@ int json_parse(const void *bytes, size_t length, json_t **out, struct error *err
     return 0;
 }
 
-static int on_dump(const char *bytes, size_t length, void *out)
-{
-    buf_append(out, bytes, length);
-    return 0;
-}
-
-void json_append(struct buf *out, const json_t *value)
-{
-    json_dump_callback(value, on_dump, out, JSON_COMPACT | JSON_ENCODE_ANY);
-}
-
 void json_append_joined(struct buf *out, const json_t *array)
 {
     size_t count = 0;

@@ -39,8 +39,12 @@ void json_copy_fields(json_t *to, const json_t *from, const char *const *keys);
 
 /* Parses an object or an array, refusing repeated keys. The message never quotes the input. */
 int json_parse(const void *bytes, size_t length, json_t **out, struct error *err);
+/* The same, but quicker for what json_append wrote, and slower for other text. */
+int json_parse_own(const void *bytes, size_t length, json_t **out, struct error *err);
 /* Appends the compact form, which is one line. */
 void json_append(struct buf *out, const json_t *value);
+/* The length of that form. */
+size_t json_byte_count(const json_t *value);
 /* Appends an array of strings with ", " between them. */
 void json_append_joined(struct buf *out, const json_t *array);
 /* Refuses a member that `keys`, ending in NULL, does not list, and suggests the nearest. */

@@ -13,7 +13,7 @@ json_t *job_new(json_t *spec, const char *uid, const char *source, int64_t now_m
                             "created_ms", (json_int_t)now_ms, "fingerprints", "tasks");
 
     json_set_text(job, "stamp", hex_random(JOB_UID_BYTES).text);
-    json_set_int(job, "spec_bytes", (int64_t)json_dumpb(spec, NULL, 0, JSON_COMPACT));
+    json_set_int(job, "spec_bytes", (int64_t)json_byte_count(spec));
     job_set_state(job, JOB_PENDING, now_ms);
     JSON_FOREACH(task, job_tasks(job))
         job_set_phase(job, json_get_text(task, "alias"), TASK_WAITING, now_ms);

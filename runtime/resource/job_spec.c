@@ -223,7 +223,7 @@ static int check_whole(const json_t *spec, struct error *err)
 {
     const char *initiator = json_get_text(spec, "initiator");
 
-    if (json_dumpb(spec, NULL, 0, JSON_COMPACT) > JOB_SPEC_MAX_BYTES)
+    if (json_byte_count(spec) > JOB_SPEC_MAX_BYTES)
         return error_set(err, ERROR_LIMIT, "the job is larger than %d bytes", JOB_SPEC_MAX_BYTES);
     if (name_check_domain(initiator, err) < 0)
         return error_prefix(err, "initiator");

@@ -109,7 +109,7 @@ static int receive_all(struct rpc *rpc, struct error *err)
             return error_set(err, ERROR_LIMIT, "a message of %zu bytes is too large", length);
         if (input->length - LENGTH_BYTES < length)
             break;
-        if (json_parse(buf_data(input) + LENGTH_BYTES, length, &message, err) < 0)
+        if (json_parse_own(buf_data(input) + LENGTH_BYTES, length, &message, err) < 0)
             return -1;
         buf_consume(input, LENGTH_BYTES + length);
 

@@ -26,7 +26,7 @@ json_t *serving_new(const struct round *round, json_t *spec, const char *uid, co
 
 void serving_set_spec(json_t *serving, json_t *spec, int64_t generation)
 {
-    json_set_int(serving, "spec_bytes", (int64_t)json_dumpb(spec, NULL, 0, JSON_COMPACT));
+    json_set_int(serving, "spec_bytes", (int64_t)json_byte_count(spec));
     json_set_int(serving, "generation", generation);
     json_object_set_new(serving, "spec", spec);
 }

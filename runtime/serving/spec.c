@@ -254,7 +254,7 @@ int serving_spec_parse(const json_t *request, json_t **out, struct error *err)
                     json_get_text(spec, "initiator")))
         return error_set(err, ERROR_INVALID, "initiator %s must be one of the parties",
                          json_get_text(spec, "initiator"));
-    if (json_dumpb(spec, NULL, 0, JSON_COMPACT) > SERVING_SPEC_MAX_BYTES)
+    if (json_byte_count(spec) > SERVING_SPEC_MAX_BYTES)
         return error_set(err, ERROR_LIMIT, "the serving is larger than %d bytes",
                          SERVING_SPEC_MAX_BYTES);
     *out = MOVE(spec);

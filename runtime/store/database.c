@@ -85,6 +85,14 @@ static void statement_release(sqlite3_stmt **statement)
     sqlite3_clear_bindings(*statement);
 }
 
+static void bind_object(sqlite3_stmt *statement, int index, const json_t *object)
+{
+    struct buf text = { 0 };
+
+    json_append(&text, object);
+    sqlite3_bind_text64(statement, index, (char *)text.memory, text.length, free, SQLITE_UTF8);
+}
+
 /* A value that is missing or cannot be bound stays NULL, which no column accepts or equals. */
 static sqlite3_stmt *bind(struct database *database, enum statement which, const json_t *values)
 {
@@ -100,7 +108,7 @@ static sqlite3_stmt *bind(struct database *database, enum statement which, const
         else if (json_is_boolean(value))
             sqlite3_bind_int(statement, i, json_is_true(value));
         else if (json_is_object(value))
-            sqlite3_bind_text(statement, i, json_dumps(value, JSON_COMPACT), -1, free);
+            bind_object(statement, i, value);
     }
     return statement;
 }
@@ -125,7 +133,7 @@ static int read_record(sqlite3_stmt *row, json_t **out, struct error *err)
     const char *text = column_text(row, 6);
     AUTO(json_release) json_t *body = NULL;
 
-    if (json_parse(text, (size_t)sqlite3_column_bytes(row, 6), &body, err) < 0)
+    if (json_parse_own(text, (size_t)sqlite3_column_bytes(row, 6), &body, err) < 0)
         return -1;
     if (!json_is_object(body))
         return error_set(err, ERROR_INVALID, "its body is not an object");
