@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/fs.h"
@@ -50,15 +52,19 @@ int kernel_file_write(const char *path, const char *text, struct error *err)
     return fd < 0 || write(fd, text, strlen(text)) < 0 ? error_errno(err, "write %s", path) : 0;
 }
 
+static int make(int folder, const char *name, enum tree_kind kind)
+{
+    return kind == TREE_FILE ? mknodat(folder, name, S_IFREG | 0444, 0)
+                             : mkdirat(folder, name, 0755);
+}
+
 static int open_or_make(int folder, const char *name, enum tree_kind kind)
 {
     int fd = openat(folder, name, STEP_FLAGS);
 
     if (fd >= 0 || errno != ENOENT)
         return fd;
-    if ((kind == TREE_FILE ? mknodat(folder, name, S_IFREG | 0444, 0)
-                           : mkdirat(folder, name, 0755)) < 0 &&
-        errno != EEXIST)
+    if (make(folder, name, kind) < 0 && errno != EEXIST)
         return -1;
     return openat(folder, name, STEP_FLAGS);
 }
@@ -73,7 +79,7 @@ static bool is_below(int folder, int root)
 }
 
 /* Takes one part at a time and reads links itself, so that the kernel follows none. */
-static int walk(int root, const char *path, enum tree_kind kind)
+static int walk_by_parts(int root, const char *path, enum tree_kind kind)
 {
     AUTO(memory_release) char *route = xstrdup(path);
     AUTO(fd_release) int at = fcntl(root, F_DUPFD_CLOEXEC, 0);
@@ -108,6 +114,29 @@ static int walk(int root, const char *path, enum tree_kind kind)
         }
     }
     return fd_move(&at);
+}
+
+static int open_without_links(int root, const char *path)
+{
+    struct open_how how = { O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS };
+
+    return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
+/* Most paths have no link, and lack at most their last part. Linux 5.6 opens those in one call. */
+static int walk(int root, const char *path, enum tree_kind kind)
+{
+    const char *slash = strrchr(path, '/');
+    int fd = open_without_links(root, path);
+
+    if (fd < 0 && errno == ENOENT && slash) {
+        AUTO(memory_release) char *above = xstrndup(path, (size_t)(slash + 1 - path));
+        AUTO(fd_release) int folder = open_without_links(root, above);
+
+        if (folder >= 0 && make(folder, slash + 1, kind) == 0)
+            fd = open_without_links(root, path);
+    }
+    return fd < 0 ? walk_by_parts(root, path, kind) : fd;
 }
 
 int tree_reach(int root, const char *path, enum tree_kind kind, int *out_fd, struct error *err)
