@@ -98,7 +98,11 @@ int open_in_place(const char *path, int flags, ...)
     mode_t mode = flags & (O_CREAT | O_TMPFILE) ? va_arg(arguments, mode_t) : 0600;
     va_end(arguments);
     if (folder && strcmp(path, "/proc/self/oom_score_adj") == 0) {
-        snprintf(stand_in, sizeof stand_in, "%s/%d", folder, (int)getpid());
+        char pid[16] = ""; /* as the test sees it, from outside any PID namespace */
+
+        if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
+            return -1;
+        snprintf(stand_in, sizeof stand_in, "%s/%s", folder, pid);
         path = stand_in;
         flags |= O_CREAT;
     }

@@ -130,7 +130,8 @@ def test_secrets_are_for_the_owner_alone(alice):
     secrets = [certs / "token", *certs.glob("*.key")]
 
     assert {"ca.crt", "domain.crt", "kusciaapi-server.crt"} <= {f.name for f in certs.iterdir()}
-    assert len(secrets) == 5
+    keys = {path.stem for path in secrets[1:]}
+    assert keys == {"ca", "domain", "engine-ca", "kusciaapi-server", "node"}
     assert {stat.S_IMODE(path.stat().st_mode) for path in secrets} == {0o600}
     assert not [path for path in (alice.root / "var").rglob("*") if path.stat().st_mode & 0o007]
 

@@ -13,6 +13,7 @@ from harness import (
     children_of,
     command_line,
     csv_rows,
+    descendants_of,
     faults,
     is_alive,
     process_state,
@@ -36,7 +37,8 @@ def age_s(pid):
 def test_the_child_has_the_nodes_arguments_and_its_own_group(alice):
     child = alice.controllers_pid()
 
-    assert children_of(alice.process.pid) == [child]
+    (warden,) = set(children_of(alice.process.pid)) - {child}
+    assert command_line(warden)[-1] == "warden"
     assert command_line(child) == [*alice.argv, "--controllers"]
     assert os.getpgid(child) == child
     held = [str(fd.readlink()) for fd in Path(f"/proc/{child}/fd").iterdir()]
@@ -182,6 +184,9 @@ def test_oom_scores_keep_their_order(alice, bob):
 @only_with_child
 def test_oom_scores_go_down_where_that_is_allowed(new_node, bob, tmp_path):
     node = new_node(env=faults(oom_folder=tmp_path)).start()
-    pids = pids_in_oom_order(node, bob)
+    main, child, engine = pids_in_oom_order(node, bob)
+    # An engine inherits its score.
+    (keeper,) = [pid for pid in descendants_of(main) if engine in children_of(pid)]
 
-    assert [int((tmp_path / str(pid)).read_text()) for pid in pids] == [-900, -700, 500]
+    scores = [int((tmp_path / str(pid)).read_text()) for pid in (main, child, keeper)]
+    assert scores == [-900, -700, 500]
