@@ -130,12 +130,14 @@ static int on_connect(void *arg, const struct http_head *request)
 {
     struct connection *connection = arg;
     const struct front_spec *spec = &connection->front->spec;
-    int status = spec->on_connect ? spec->on_connect(spec->arg, request) : 405;
 
-    if (status == 200) {
-        free(connection->tunnel);
+    /* A caller that did not read could pile up our 200s without end. */
+    if (!spec->on_connect || connection->tunnel)
+        return 405;
+
+    int status = spec->on_connect(spec->arg, request);
+    if (status == 200)
         connection->tunnel = xstrdup(request->authority);
-    }
     return status;
 }
 

@@ -20,7 +20,7 @@ struct front_spec {
     void (*on_request)(void *arg, struct leg *leg, const char *tunnel);
     /*
      * Optional. The status for an HTTP/1 CONNECT. After 200 the connection is served afresh, by
-     * this front, whatever host was named.
+     * this front, whatever host was named, and takes no second CONNECT.
      */
     int (*on_connect)(void *arg, const struct http_head *request);
     void *arg;

@@ -373,6 +373,13 @@ static void many_cancelled_calls_do_not_end_a_session(void **state)
     assert_int_equal(p->dials, 1);
 }
 
+static void a_connection_takes_only_one_connect(void **state)
+{
+    int fd = call(*state, "CONNECT a:80 HTTP/1.1\r\n\r\nCONNECT a:80 HTTP/1.1\r\n\r\n");
+
+    proxy_expect(*state, fd, "HTTP/1.1 200 OK\r\n\r\nHTTP/1.1 405 ");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -393,6 +400,7 @@ int main(void)
         TEST(idle_connections_make_way_and_busy_ones_do_not),
         TEST(streams_past_the_limit_are_answered_503),
         TEST(many_cancelled_calls_do_not_end_a_session),
+        TEST(a_connection_takes_only_one_connect),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
