@@ -13,6 +13,8 @@
 
 /* How long a closing connection is read from, so that our answer is not lost to a reset. */
 #define LINGER_MS 2000
+/* Even a 503 stays until it is read. Past this, a connection that adds to them is cut. */
+#define UNREAD_MAX_STREAMS (2 * FRONT_MAX_STREAMS)
 /* Enough of what an HTTP/2 client says first to tell it from any other. */
 #define H2_PREFACE "PRI * HTTP/2.0"
 
@@ -44,7 +46,7 @@ static const struct error we_closed = { ERROR_UNAVAILABLE, "the caller's connect
 
 static void count_streams(struct connection *connection)
 {
-    size_t count = connection->h2 ? h2_session_stream_count(connection->h2) : 0;
+    size_t count = connection->h2 ? h2_session_load(connection->h2) : 0;
 
     connection->front->stream_count += count - connection->stream_count;
     connection->stream_count = count;
@@ -181,12 +183,16 @@ static void step_h1(struct connection *connection)
 
 static void step_h2(struct connection *connection)
 {
+    size_t before = connection->stream_count;
     struct error err;
 
-    if (h2c_step(connection->h2, connection->stream, &err) < 0)
+    if (h2c_step(connection->h2, connection->stream, &err) < 0) {
         finish(connection, &err);
-    else
-        count_streams(connection);
+        return;
+    }
+    count_streams(connection);
+    if (connection->stream_count > before && connection->front->stream_count > UNREAD_MAX_STREAMS)
+        connection_free(connection, &we_closed);
 }
 
 static void on_step(void *arg)

@@ -8,6 +8,8 @@
 #define HEADER_LIST_MAX_BYTES (HTTP_FIELDS_MAX_BYTES + 32 * HTTP_MAX_FIELDS)
 /* Frames that the other side has provoked, such as resets, and does not let us send. */
 #define QUEUED_FRAMES_MAX (16 * H2_MAX_STREAMS)
+/* A client with this load sends no more requests. */
+#define REQUESTS_LOAD_MAX (2 * H2_MAX_STREAMS)
 
 static void stream_close(struct h2_session *session, struct h2_stream *stream,
                          const struct error *err)
@@ -169,7 +171,10 @@ static int session_open(struct h2_session *session)
         nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
         nghttp2_option_set_no_auto_window_update(options, 1);
         nghttp2_option_set_no_closed_streams(options, 1);
-        /* Else one engine that cancels many calls would end a session that others share. */
+        /*
+         * Else one engine that cancels many calls would end a session that others share. A reset
+         * ends its request's work at once, and what it leaves queued counts in h2_session_load.
+         */
         nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
         result =
             (session->spec.on_request ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(
@@ -265,6 +270,11 @@ size_t h2_session_stream_count(const struct h2_session *session)
     return session->stream_count;
 }
 
+size_t h2_session_load(const struct h2_session *session)
+{
+    return MAX(session->stream_count, nghttp2_session_get_outbound_queue_size(session->nghttp2));
+}
+
 bool h2_session_is_greeted(const struct h2_session *session)
 {
     return session->greeted;
@@ -276,6 +286,7 @@ bool h2_session_has_room(const struct h2_session *session)
                                                           NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 
     return !session->closing && nghttp2_session_check_request_allowed(session->nghttp2) &&
+           h2_session_load(session) < REQUESTS_LOAD_MAX &&
            session->stream_count <
                (session->greeted ? MIN(theirs, H2_MAX_STREAMS) : H2_MAX_STREAMS);
 }

@@ -52,6 +52,11 @@ int h2_session_produce(struct h2_session *session, struct buf *out, size_t until
 /* Takes no more requests from the other side, and ends once its streams have. */
 void h2_session_close(struct h2_session *session);
 size_t h2_session_stream_count(const struct h2_session *session);
+/*
+ * Its streams, or its frames that wait to be sent if those are more. A head stays among them even
+ * after its stream was reset, for as long as the other side does not read.
+ */
+size_t h2_session_load(const struct h2_session *session);
 /* Whether the other side has shown that it speaks HTTP/2. */
 bool h2_session_is_greeted(const struct h2_session *session);
 /* Whether a client's next request would go out at once. */

@@ -80,7 +80,7 @@ static void set_load(struct connection *connection, size_t request_count, bool i
 static void note_load(struct connection *connection)
 {
     if (connection->h2) {
-        set_load(connection, h2_session_stream_count(connection->h2),
+        set_load(connection, h2_session_load(connection->h2),
                  connection->is_ready && h2_session_has_room(connection->h2));
     } else if (h1_backend_is_busy(connection->h1)) {
         set_load(connection, 1, false);
@@ -175,11 +175,13 @@ static int step_h2(struct connection *connection, struct error *err)
         stream_flush(connection->stream);
         return -1;
     }
-    if (connection->is_ready || !h2_session_is_greeted(connection->h2))
+    if (!h2_session_is_greeted(connection->h2))
         return 0;
-    if (!h2_session_has_room(connection->h2))
+    /* Else a backend could have us keep any number of connections that are of no use. */
+    if (!h2_session_stream_count(connection->h2) && !h2_session_has_room(connection->h2))
         return error_set(err, ERROR_UNAVAILABLE, "it takes no request");
-    become_ready(connection);
+    if (!connection->is_ready)
+        become_ready(connection);
     return 0;
 }
 

@@ -380,6 +380,30 @@ static void a_connection_takes_only_one_connect(void **state)
     proxy_expect(*state, fd, "HTTP/1.1 200 OK\r\n\r\nHTTP/1.1 405 ");
 }
 
+static void a_caller_that_reads_no_503_is_cut_off(void **state)
+{
+    struct proxy *p = *state;
+    AUTO(buf_release) struct buf bytes = { 0 };
+    struct h2_session *session = h2_session_new(&(struct h2_session_spec){ NULL, ignore, p, 0 });
+    struct h2_stream *streams[64] = { 0 };
+    struct error err;
+    int fd;
+
+    for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
+        assert_ok(h2_request(session, "POST", "a", "/", &streams[i], &err));
+    assert_ok(h2_session_produce(session, &bytes, SIZE_MAX, &err));
+    for (size_t count = 0; count <= 2 * FRONT_MAX_STREAMS; count += ARRAY_SIZE(streams)) {
+        fd = proxy_connect(p);
+        assert_int_equal(send(fd, buf_data(&bytes), bytes.length, 0), bytes.length);
+        proxy_settle(p);
+    }
+    proxy_read_rest(p, fd, &bytes);
+    assert_int_equal(p->failed, 0);
+    h2_session_free(session, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
+        h2_stream_free(streams[i]);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -401,6 +425,7 @@ int main(void)
         TEST(streams_past_the_limit_are_answered_503),
         TEST(many_cancelled_calls_do_not_end_a_session),
         TEST(a_connection_takes_only_one_connect),
+        TEST(a_caller_that_reads_no_503_is_cut_off),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

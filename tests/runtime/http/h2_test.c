@@ -320,6 +320,20 @@ static void a_client_that_never_reads_cannot_queue_resets_without_end(void **sta
     h2_session_free(server, &cut);
 }
 
+static void cancelled_requests_take_room_until_the_other_side_reads(void **state)
+{
+    struct fixture *f = *state;
+
+    for (size_t i = 0; i < 2 * H2_MAX_STREAMS; i++) {
+        ask(f, "/cancelled");
+        f->asked = 0;
+        h2_stream_free(MOVE(f->asking[0].stream));
+    }
+    assert_false(h2_session_has_room(f->client));
+    settle(f);
+    assert_true(h2_session_has_room(f->client));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -338,6 +352,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(bytes_that_are_not_http2_end_the_session, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_client_that_never_reads_cannot_queue_resets_without_end,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(cancelled_requests_take_room_until_the_other_side_reads,
                                         set_up, tear_down),
     };
 

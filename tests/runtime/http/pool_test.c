@@ -292,6 +292,21 @@ static void a_port_that_does_not_speak_h2c_is_named(void **state)
     assert_answer(p, asking, 503, "does not speak h2c");
 }
 
+static void an_h2_connection_that_takes_no_more_requests_is_closed(void **state)
+{
+    static const uint64_t no_streams = UINT64_C(3) << 32; /* MAX_CONCURRENT_STREAMS, and 0 */
+    AUTO(buf_release) struct buf got = { 0 };
+    struct proxy *p = *state;
+    struct party *asking = post(p);
+    int fd = proxy_accept(p);
+
+    send_frame(fd, SETTINGS, 0, 0, 0);
+    run_until(p->loop, wire_read(fd, &got) && memmem(buf_data(&got), got.length, "\x01hi", 3));
+    send_frame(fd, SETTINGS, 0, no_streams, 6);
+    leg_free(MOVE(asking->leg));
+    proxy_read_rest(p, fd, &got);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 #define TEST_H2(name) cmocka_unit_test_setup_teardown(name, set_up_h2, tear_down)
 
@@ -309,6 +324,7 @@ int main(void)
         TEST(an_idle_connection_is_closed_before_long),
         TEST_H2(an_h2_request_that_is_turned_down_goes_out_again),
         TEST_H2(a_port_that_does_not_speak_h2c_is_named),
+        TEST_H2(an_h2_connection_that_takes_no_more_requests_is_closed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
