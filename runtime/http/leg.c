@@ -23,6 +23,7 @@ struct leg {
     struct error *failure;
     enum leg_fate fate;
     unsigned interim_heads;
+    size_t interim_bytes;
     bool is_open, is_whole, is_paused, can_rewind, has_ended;
     bool open_is_due, end_is_told, abort_is_told;
 
@@ -204,7 +205,11 @@ void leg_got_head(struct leg *leg, const struct http_head *head)
 {
     static const struct error endless = { ERROR_LIMIT, "the answer has too many interim heads" };
 
-    if (head->status < 200 && ++leg->interim_heads > INTERIM_MAX_HEADS) {
+    if (head->status < 200) {
+        leg->interim_heads++;
+        leg->interim_bytes += head->fields.text.length;
+    }
+    if (leg->interim_heads > INTERIM_MAX_HEADS || leg->interim_bytes > HTTP_FIELDS_MAX_BYTES) {
         leg->driver->drop(leg->line);
         leg_abort(leg, LEG_BROKEN, &endless);
     } else if (leg->events->on_head) {

@@ -505,6 +505,21 @@ static void in_any_order_of_events_nothing_is_garbled_or_left_behind(void **stat
     }
 }
 
+static void interim_heads_share_the_limit_of_one_head(void **state)
+{
+    struct proxy *p = *state;
+    struct party *asking = get(p), *served = proxy_served(p, 0);
+    AUTO(memory_release) char *value = xasprintf("%0*d", HTTP_FIELDS_MAX_BYTES / 2, 0);
+    AUTO(http_head_release) struct http_head hint = { .status = 103 };
+
+    http_fields_add(&hint.fields, "link", value);
+    leg_respond(served->leg, &hint);
+    leg_respond(served->leg, &hint);
+    leg_answer(MOVE(served->leg), 200, "");
+    run_until(p->loop, asking->has_ended);
+    assert_int_equal(asking->answer.status, 502);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -530,6 +545,7 @@ int main(void)
         TEST(heads_pass_up_to_their_limit_and_no_further),
         TEST(endless_interim_heads_end_the_request),
         TEST(in_any_order_of_events_nothing_is_garbled_or_left_behind),
+        TEST(interim_heads_share_the_limit_of_one_head),
     };
     int failed = 0;
 
