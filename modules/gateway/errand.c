@@ -1,3 +1,4 @@
+#define LOG_MODULE "gateway"
 #include "modules/gateway/errand.h"
 
 #include <stdio.h>
@@ -8,12 +9,14 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/list.h"
 #include "runtime/http/bridge.h"
+#include "runtime/log/log.h"
 #include "runtime/loop/backoff.h"
 #include "runtime/service/peers.h"
 
 #define RETRY_FIRST_MS 4
 #define RETRY_MAX_MS 100
 #define SHUN_MS 1000
+#define AUDIT_MS 100
 
 struct errand {
     LIST_ENTRY(errand) link;
@@ -25,6 +28,7 @@ struct errand {
     json_t *parties;
     int64_t deadline_ms;
     unsigned failures;
+    size_t buffered_bytes; /* at the last audit */
 
     struct leg *leg; /* while it waits */
     struct mesh_wait wait;
@@ -263,6 +267,54 @@ static void on_timer(void *arg)
     advance(arg, stop_waiting(arg));
 }
 
+static size_t measure_all(struct meshes *meshes)
+{
+    struct errand *errand;
+    size_t total = 0;
+
+    LIST_FOREACH(errand, &meshes->errands, link)
+        errand->mesh->buffered_bytes = 0;
+    LIST_FOREACH(errand, &meshes->errands, link) {
+        errand->buffered_bytes =
+            errand->bridge ? bridge_buffered(errand->bridge) : leg_buffered(errand->leg);
+        errand->mesh->buffered_bytes += errand->buffered_bytes;
+        total += errand->buffered_bytes;
+    }
+    return total;
+}
+
+static struct errand *find_greediest(const struct meshes *meshes)
+{
+    struct errand *worst = LIST_FIRST(&meshes->errands), *errand;
+
+    LIST_FOREACH(errand, &meshes->errands, link)
+        if (errand->mesh == worst->mesh
+                ? errand->buffered_bytes > worst->buffered_bytes
+                : errand->mesh->buffered_bytes > worst->mesh->buffered_bytes)
+            worst = errand;
+    return worst;
+}
+
+/* A window that has been granted cannot be taken back, so pausing would not do. */
+static void audit(void *arg)
+{
+    struct meshes *meshes = arg;
+    size_t cut_count = 0;
+
+    for (size_t total = measure_all(meshes); total > meshes->buffered_max_bytes; cut_count++) {
+        struct errand *errand = find_greediest(meshes);
+
+        total -= errand->buffered_bytes;
+        errand->mesh->buffered_bytes -= errand->buffered_bytes;
+        errand_free(errand);
+    }
+    if (cut_count)
+        log_warn(TAGS(), "over %zu MiB of engines' traffic lay unread, so %zu requests were cut",
+                 meshes->buffered_max_bytes >> 20, cut_count);
+    if (!LIST_EMPTY(&meshes->errands))
+        timer_start(&meshes->audit, AUDIT_MS);
+}
+
 static void name_source(struct http_fields *fields, const char *domain)
 {
     http_fields_remove_reserved(fields);
@@ -295,6 +347,10 @@ void errand_start(const struct caller *caller, struct leg *leg)
         text_copy(errand->from.text, sizeof errand->from.text, caller->peer);
     timer_init(&errand->timer, meshes->node->loop, on_timer, errand);
     LIST_INSERT_HEAD(&meshes->errands, errand, link);
+    if (!timer_is_running(&meshes->audit)) {
+        timer_init(&meshes->audit, meshes->node->loop, audit, meshes);
+        timer_start(&meshes->audit, AUDIT_MS);
+    }
     name_source(&request->fields, errand->source.text);
     advance(errand, leg);
 }

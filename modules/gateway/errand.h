@@ -18,6 +18,8 @@
 #define ERRANDS_HELD_FOR_PEER_MAX 64
 /* Of one mesh on one link, so that it leaves room for the others. More wait. */
 #define ERRANDS_ON_LINK_MAX (H2_MAX_STREAMS * 3 / 4)
+/* Of all of them on this machine. Past it, the largest of the mesh that has most are cut. */
+#define ERRANDS_BUFFERED_MAX_BYTES (1 << 30)
 
 /* What the way that a request came by proves of its caller. All of it is borrowed for the call. */
 struct caller {

@@ -192,6 +192,7 @@ static int start(struct node *node, void **out_self, UNUSED struct error *err)
                     .links = &gateway->links,
                     .on_need = follow_need,
                     .arg = gateway,
+                    .buffered_max_bytes = ERRANDS_BUFFERED_MAX_BYTES,
                     .switches = { .loop = node->loop } },
         .remotes = { .meshes = &gateway->meshes },
     };

@@ -208,6 +208,7 @@ void meshes_remove_need(struct meshes *meshes, const char *peer)
 
 void meshes_release(struct meshes *meshes)
 {
+    timer_stop(&meshes->audit);
     switches_release(&meshes->switches);
     map_release(&meshes->by_digest);
     tally_release(&meshes->needs);

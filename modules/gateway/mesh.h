@@ -22,6 +22,8 @@ struct meshes {
     struct switches switches;
     LIST_HEAD(, errand) errands;
     struct tally held, streams; /* errands that wait, and that are on links */
+    size_t buffered_max_bytes;  /* of all errands together */
+    struct timer audit;         /* of that, while there are any */
     LIST_HEAD(, resident) residents;
     LIST_HEAD(, outlet) outlets;
 };
@@ -31,6 +33,7 @@ struct mesh {
     struct meshes *meshes;
     struct hex digest; /* of its name */
     size_t holders;
+    size_t buffered_bytes;        /* of its errands, during an audit */
     TAILQ_HEAD(, member) members; /* the one that was given a request longest ago comes first */
     TAILQ_HEAD(, mesh_wait) waits;
 };

@@ -12,6 +12,7 @@ struct bridge {
     struct pool *pool; /* NULL for a session */
     unsigned attempts;
     bool is_answering, can_end_with_status;
+    struct http_fields trailers; /* of an answer that is whole, and waits for its reader */
 
     struct soon report;
     struct error *failure;
@@ -24,6 +25,7 @@ static void on_report(void *arg)
     struct bridge *bridge = arg;
     struct bridge last = *bridge;
 
+    http_fields_release(&bridge->trailers);
     free(bridge);
     last.done(last.arg, last.caller, last.failure);
     free(last.failure);
@@ -89,15 +91,6 @@ static void on_answer_data(void *arg, const uint8_t *bytes, size_t length)
     pass(bridge->backend, bridge->caller, bytes, length);
 }
 
-static void on_answer_end(void *arg, const struct http_fields *trailers)
-{
-    struct bridge *bridge = arg;
-
-    leg_end(bridge->caller, trailers);
-    leg_free(MOVE(bridge->caller));
-    conclude(bridge, NULL);
-}
-
 static void on_answer_sent(void *arg)
 {
     struct bridge *bridge = arg;
@@ -111,6 +104,36 @@ static void on_caller_abort(void *arg, const struct error *err)
 
     conclude(bridge, err);
     leg_free(MOVE(bridge->caller));
+}
+
+/* A freed leg still delivers its answer, but nobody could then count a large one, or cut it. */
+static void end_answer(void *arg)
+{
+    struct bridge *bridge = arg;
+
+    if (leg_backlog(bridge->caller) > UNSENT_MAX_BYTES)
+        return;
+    leg_end(bridge->caller, &bridge->trailers);
+    leg_free(MOVE(bridge->caller));
+    conclude(bridge, NULL);
+}
+
+static void discard(UNUSED void *arg, UNUSED const uint8_t *bytes, UNUSED size_t length)
+{
+}
+
+static void on_answer_end(void *arg, const struct http_fields *trailers)
+{
+    static const struct leg_events events = { .on_data = discard,
+                                              .on_sent = end_answer,
+                                              .on_abort = on_caller_abort };
+    struct bridge *bridge = arg;
+
+    http_fields_copy(&bridge->trailers, trailers);
+    leg_free(MOVE(bridge->backend));
+    leg_listen(bridge->caller, &events, bridge);
+    leg_pause(bridge->caller, false);
+    end_answer(bridge);
 }
 
 static void on_backend_open(void *arg)
@@ -203,6 +226,11 @@ struct bridge *bridge_to_session(struct leg *caller, struct h2_session *session,
     return bridge;
 }
 
+size_t bridge_buffered(const struct bridge *bridge)
+{
+    return leg_buffered(bridge->caller) + leg_buffered(bridge->backend);
+}
+
 void bridge_cancel(struct bridge *bridge)
 {
     if (!bridge)
@@ -210,6 +238,7 @@ void bridge_cancel(struct bridge *bridge)
     soon_stop(&bridge->report);
     leg_free(bridge->backend);
     leg_free(bridge->caller);
+    http_fields_release(&bridge->trailers);
     free(bridge->failure);
     free(bridge);
 }

@@ -19,6 +19,7 @@ struct leg {
     struct buf body;  /* what a rewind would need, then what is held back */
     size_t body_read; /* where the one ends and the other starts */
     size_t unresumed; /* bytes that the driver has not been told are dealt with */
+    size_t backlog;
     struct http_fields trailers;
     struct error *failure;
     enum leg_fate fate;
@@ -270,13 +271,29 @@ void leg_pause(struct leg *leg, bool paused)
 
 void leg_write(struct leg *leg, const void *bytes, size_t length)
 {
-    if (can_write(leg) && !leg->has_ended && length)
-        leg->driver->write(leg->line, bytes, length);
+    if (!can_write(leg) || leg->has_ended || !length)
+        return;
+    leg->backlog = leg_backlog(leg);
+    leg->driver->write(leg->line, bytes, length);
+    leg->backlog = MAX(leg->backlog, leg_unsent(leg));
 }
 
 size_t leg_unsent(const struct leg *leg)
 {
     return can_write(leg) ? leg->driver->unsent(leg->line) : 0;
+}
+
+size_t leg_backlog(const struct leg *leg)
+{
+    return leg_unsent(leg) ? leg->backlog : 0;
+}
+
+size_t leg_buffered(const struct leg *leg)
+{
+    if (!leg)
+        return 0;
+    return leg_backlog(leg) + leg->body.capacity +
+           (leg->request ? leg->request->fields.text.capacity : 0);
 }
 
 void leg_end(struct leg *leg, const struct http_fields *trailers)

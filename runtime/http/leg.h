@@ -48,6 +48,10 @@ struct loop *leg_loop(const struct leg *leg);
 /* Writing is ignored once the leg has been aborted. The writer bounds it by leg_unsent. */
 void leg_write(struct leg *leg, const void *bytes, size_t length);
 size_t leg_unsent(const struct leg *leg);
+/* The most that was unsent since nothing was, which is what a buffer keeps. */
+size_t leg_backlog(const struct leg *leg);
+/* That, and the memory of the request's fields and of what has arrived. Accepts NULL. */
+size_t leg_buffered(const struct leg *leg);
 /* `trailers` may be NULL. Does nothing after a head that `is_last`. */
 void leg_end(struct leg *leg, const struct http_fields *trailers);
 

@@ -1,5 +1,6 @@
 /* Every test runs for each pair of versions: the caller's, then the backend's. */
 #include "runtime/base/alloc.h"
+#include "runtime/http/h2c.h"
 #include "tests/support/proxy.h"
 #include "tests/support/wire.h"
 
@@ -520,6 +521,30 @@ static void interim_heads_share_the_limit_of_one_head(void **state)
     assert_int_equal(asking->answer.status, 502);
 }
 
+/* As over a link, whose window is far wider than what we let wait before we pause. */
+static void an_answer_that_lies_unread_is_still_counted(void **state)
+{
+    struct proxy *p = *state;
+
+    if (!caller_is_h2 || !backend_is_h2)
+        return;
+
+    struct party *asking = get(p), *served = proxy_served(p, 0);
+    size_t length = H2C_STREAM_WINDOW_BYTES;
+
+    leg_pause(asking->leg, true);
+    begin_answer(served);
+    party_write_pattern(served, 0, length);
+    run_until(p->loop, asking->body.length == length);
+    party_write_pattern(served, length, PIECE_BYTES + 1);
+    leg_end(served->leg, NULL);
+    proxy_settle(p);
+    assert_int_equal(p->finished, 0);
+    leg_pause(asking->leg, false);
+    run_until(p->loop, asking->has_ended && p->finished == 1);
+    assert_pattern(asking, length + PIECE_BYTES + 1);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -546,6 +571,7 @@ int main(void)
         TEST(endless_interim_heads_end_the_request),
         TEST(in_any_order_of_events_nothing_is_garbled_or_left_behind),
         TEST(interim_heads_share_the_limit_of_one_head),
+        TEST(an_answer_that_lies_unread_is_still_counted),
     };
     int failed = 0;
 
