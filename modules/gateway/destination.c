@@ -33,20 +33,43 @@ static bool split(const char *text, struct host *out)
     return true;
 }
 
+/* The first dot, from `dot` on, that the name of a party follows; or NULL. */
+static char *find_party(char *dot, const char *own, const json_t *parties)
+{
+    while (dot && !text_equal(dot + 1, own) && !json_object_get(parties, dot + 1))
+        dot = strchr(dot + 1, '.');
+    return dot;
+}
+
+/*
+ * Services and domains both may have dots, so a party named "b-web.bob" could take what is meant
+ * for bob's "a.b-web". A service ends in "-PORT", which lets "eu.bob" be a party beside "bob".
+ */
+static const char *find_rival(char *dot, const char *own, const json_t *parties)
+{
+    for (char *next; (next = strchr(dot + 1, '.')); dot = next)
+        if (memchr(dot, '-', (size_t)(next - dot)) && find_party(next, own, parties) == next)
+            return next + 1;
+    return NULL;
+}
+
 /* Our own services may be named with any port: through a proxy, a Domain endpoint has its own. */
 int destination_parse(const char *text, const char *own, const json_t *parties,
                       struct destination *out, struct error *err)
 {
     struct host host;
-    char *first = split(text, &host) ? strchr(host.stem, '.') : NULL, *dot = first;
+    char *first = split(text, &host) ? strchr(host.stem, '.') : NULL;
+    char *dot = find_party(first, own, parties);
 
     if (!first)
         return error_set(err, ERROR_NOT_FOUND,
                          "\"%.100s\" cannot be reached: a host must be SERVICE.DOMAIN.svc", text);
-    while (dot && !text_equal(dot + 1, own) && !json_object_get(parties, dot + 1))
-        dot = strchr(dot + 1, '.');
     if (!dot)
         return error_set(err, ERROR_REFUSED, "%s is not a party here", first + 1);
+
+    const char *rival = find_rival(dot, own, parties);
+    if (rival)
+        return error_set(err, ERROR_REFUSED, "the host could be at %s or at %s", dot + 1, rival);
     if (host.port != HTTP_PORT && !text_equal(dot + 1, own))
         return error_set(err, ERROR_REFUSED,
                          "only Cluster ports of %s can be reached, and only on port 80", dot + 1);

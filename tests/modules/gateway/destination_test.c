@@ -66,12 +66,26 @@ static void the_reporter_has_one_name(UNUSED void **state)
     assert_false(destination_is_reporter("x.reporter.master.svc"));
 }
 
+static void a_party_cannot_be_named_so_as_to_take_anothers_requests(UNUSED void **state)
+{
+    AUTO(json_release)
+    json_t *parties = test_json("{'bob': 'k', '2-0-web.bob': 'k', '2-0-web.alice': 'k'}");
+    struct destination to;
+    struct error err;
+
+    assert_fails(destination_parse("v1.2-0-web.bob.svc", "alice", parties, &to, &err),
+                 "could be at 2-0-web.bob or at bob");
+    assert_fails(destination_parse("t-v1.2-0-web.alice.svc", "alice", parties, &to, &err),
+                 "could be at 2-0-web.alice or at alice");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_host_names_a_service_and_a_party),
         cmocka_unit_test(any_other_host_is_refused_with_the_cause),
         cmocka_unit_test(the_reporter_has_one_name),
+        cmocka_unit_test(a_party_cannot_be_named_so_as_to_take_anothers_requests),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
