@@ -215,6 +215,13 @@ static void tend(struct deployment *deployment, struct round *round, json_t *ser
     txn_ensure(&round->txn, round->live, KIND_DEPLOYMENT, round->key, round->domain, tour.body);
 }
 
+/* A source chooses the uid, and may choose that of a serving that has just gone. */
+static bool is_same_serving(const json_t *one, const json_t *other)
+{
+    return text_equal(job_uid(one), job_uid(other)) &&
+           json_get_int(one, "created_ms") == json_get_int(other, "created_ms");
+}
+
 /* What is left of a serving that has gone makes way before another of that id begins. */
 static void decide(void *arg, struct round *round)
 {
@@ -223,7 +230,7 @@ static void decide(void *arg, struct round *round)
     json_t *serving = docs_body(round->live, KIND_SERVING, round->key);
     const struct doc *stored = docs_get(round->live, KIND_DEPLOYMENT, round->key);
 
-    if (deployment && !text_equal(job_uid(deployment->serving), job_uid(serving))) {
+    if (deployment && !is_same_serving(deployment->serving, serving)) {
         deployment_stop(deployment);
         deployment_muster(deployment);
         if (deployment->held.replicas > 0)

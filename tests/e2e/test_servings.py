@@ -515,3 +515,27 @@ def test_a_peer_speaks_only_for_itself(tmp_path, parties):
     assert tell(own, uid=uid, sequence=99, type="serving_report") == "deleted"
     assert tell(own, uid=uid, deleted=True) is None
     assert view(bob)["initiator"] == "alice" and not engines(bob)
+
+
+def test_a_serving_with_the_uid_of_one_that_is_ending_begins_afresh(tmp_path, parties):
+    [bob] = parties("bob", config=None)
+    stubborn = model()
+    stubborn["deploy_templates"][0]["containers"][0]["command"][:0] = [
+        "/usr/bin/env",
+        "--ignore-signal=TERM",
+    ]
+    add_app(bob, stubborn | {"name": "stubborn"})
+    peers = {name: WirePeer(tmp_path, name).pair(bob) for name in ("dave", "eve")}
+
+    def tell(source, *domains, **more):
+        spec = serving(*domains, app_image="stubborn") | {"initiator": source}
+        message = {"type": "serving", "serving": "score", "uid": "ab" * 16, "to": ["bob"]}
+        assert peers[source].message("bob", message | {"sequence": 1, "spec": spec} | more) == {}
+
+    tell("dave", "dave", "eve", "bob")
+    bob.run("serving", "approve", "score")
+    await_status(bob, available=1)
+    tell("dave", deleted=True)
+    tell("eve", "bob", "eve")
+    await_status(bob, consent="awaiting", running=0)
+    assert not engines(bob)
