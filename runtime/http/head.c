@@ -6,7 +6,8 @@
 #include "runtime/base/text.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-#define TOKEN_CHARACTERS LETTERS_AND_DIGITS "!#$%&'*+-.^_`|~"
+#define TOKEN_MARKS "!#$%&'*+-.^_`|~"
+#define TOKEN_CHARACTERS LETTERS_AND_DIGITS TOKEN_MARKS
 #define AUTHORITY_CHARACTERS LETTERS_AND_DIGITS "-._~:[]%"
 
 bool http_fields_next(const struct http_fields *fields, struct http_field *field)
@@ -69,16 +70,17 @@ void http_fields_add(struct http_fields *fields, const char *name, const char *v
     append(fields, &(struct http_field){ name, value, strlen(name), length });
 }
 
-/* Removes those whose name, with its NUL, starts with `length` bytes of `name`. */
-static void remove_matching(struct http_fields *fields, const char *name, size_t length)
+/* Removes those whose name is `name`, or goes on from it with one of `marks`. */
+static void remove_matching(struct http_fields *fields, const char *name, const char *marks)
 {
+    size_t length = strlen(name);
     char *start = (char *)buf_data(&fields->text), *end = start + fields->text.length, *to = start;
 
     for (char *at = start; at < end;) {
         size_t size = strlen(at) + 1;
 
         size += strlen(at + size) + 1;
-        if (strncasecmp(at, name, length) == 0)
+        if (strncasecmp(at, name, length) == 0 && strchr(marks, at[length]))
             fields->count--;
         else
             to = (char *)memmove(to, at, size) + size;
@@ -89,18 +91,16 @@ static void remove_matching(struct http_fields *fields, const char *name, size_t
 
 void http_fields_set(struct http_fields *fields, const char *name, const char *value)
 {
-    remove_matching(fields, name, strlen(name) + 1);
+    remove_matching(fields, name, "");
     if (value)
         http_fields_add(fields, name, value);
 }
 
-/* Servers that follow CGI read "_" in a field's name as "-". */
+/* Servers that follow CGI read "_" in a field's name as "-", and some read any mark so. */
 void http_fields_remove_reserved(struct http_fields *fields)
 {
-    static const char *const prefixes[] = { "kuscia-", "kuscia_", "sotto-", "sotto_" };
-
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        remove_matching(fields, prefixes[i], strlen(prefixes[i]));
+    remove_matching(fields, "kuscia", TOKEN_MARKS);
+    remove_matching(fields, "sotto", TOKEN_MARKS);
 }
 
 void http_fields_copy(struct http_fields *to, const struct http_fields *from)

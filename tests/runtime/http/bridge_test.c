@@ -137,6 +137,7 @@ static void both_directions_stream_at_once_and_end_with_trailers(void **state)
     http_fields_add(&trailers, "x-sum", "42");
     http_fields_add(&trailers, "Kuscia-Source", "forged");
     http_fields_add(&trailers, "kuscia_source", "forged");
+    http_fields_add(&trailers, "kuscia.source", "forged");
     leg_end(asking->leg, &trailers);
     run_until(p->loop, served->has_ended);
     assert_string_equal(http_fields_get(&served->trailers, "x-sum"), "42");
