@@ -30,6 +30,9 @@ DEFINE_RELEASE(broker)
  */
 int broker_enlist(const struct broker *broker, int listener_fd, struct error *err);
 
-/* When this is readable, call broker_serve, which does a few milliseconds of work at most. */
+/*
+ * When this is readable, call broker_serve. It answers a few calls, none of which takes more than a
+ * few milliseconds, or one look at each of the pod's processes.
+ */
 int broker_fd(const struct broker *broker);
 void broker_serve(struct broker *broker);

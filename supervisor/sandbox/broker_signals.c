@@ -14,10 +14,8 @@
 
 #define EVERY_GROUP 1
 
-struct volley {
+struct addressees {
     pid_t sender, group;
-    int number;
-    int verdict;
 };
 
 static pid_t process_of(pid_t thread)
@@ -36,22 +34,17 @@ static int signal_within_pod(pid_t process, int number)
     return verdict_of(pidfd_send_signal(fd, number, NULL, 0));
 }
 
-static bool signal_member(void *arg, pid_t process, const pid_t *threads UNUSED,
-                          size_t thread_count UNUSED)
+static enum kin_choice choose_member(void *arg, pid_t process)
 {
-    struct volley *volley = arg;
+    const struct addressees *to = arg;
 
-    if (process != volley->sender &&
-        (volley->group == EVERY_GROUP || getpgid(process) == volley->group) &&
-        signal_within_pod(process, volley->number) == 0)
-        volley->verdict = 0;
-    return true;
+    return process != to->sender && (to->group == EVERY_GROUP || getpgid(process) == to->group)
+               ? KIN_SIGNAL
+               : KIN_PASS;
 }
 
 static int judge_kill(const struct plea *plea, pid_t caller, pid_t target, int number)
 {
-    struct error ignored;
-
     if (target == caller)
         return VERDICT_PROCEED;
     if (target > 0)
@@ -61,10 +54,7 @@ static int judge_kill(const struct plea *plea, pid_t caller, pid_t target, int n
     /* A group lies within a session, and one that began in the pod holds nothing else. */
     if (target == 0 || (-target != EVERY_GROUP && -target == getpgid(caller)))
         return getsid(caller) != getsid(0) && plea_stands(plea) ? VERDICT_PROCEED : -EPERM;
-
-    struct volley volley = { caller, -target, number, -ESRCH };
-    kin_visit(signal_member, &volley, &ignored);
-    return volley.verdict;
+    return kin_signal(choose_member, &(struct addressees){ caller, -target }, number) ? 0 : -ESRCH;
 }
 
 static int if_own_thread(pid_t caller, uint64_t thread)

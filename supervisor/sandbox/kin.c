@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/pidfd.h>
 
 #include "runtime/base/fs.h"
 #include "runtime/base/text.h"
@@ -103,4 +104,71 @@ int kin_visit(kin_visit_fn *visit, void *arg, struct error *err)
             break;
     }
     return 0;
+}
+
+/* A process that was found to be below us. Its id is its own while the pidfd takes signals. */
+struct relative {
+    pid_t id;
+    int fd;
+};
+
+struct volley {
+    kin_choose_fn *choose;
+    void *arg;
+    int number;
+    size_t sent;
+    struct buf relatives;
+};
+
+static bool is_relative(const struct volley *volley, pid_t id)
+{
+    const struct relative *relatives = (const void *)buf_data(&volley->relatives);
+
+    for (size_t i = volley->relatives.length / sizeof *relatives; i-- > 0;)
+        if (relatives[i].id == id)
+            return pidfd_send_signal(relatives[i].fd, 0, NULL, 0) == 0;
+    return false;
+}
+
+/* Parents come first, so we need not follow its whole line. If one has just gone, it has another.
+ */
+static bool is_child_of_relative(const struct volley *volley, pid_t process)
+{
+    for (pid_t tried = 0, parent; (parent = (pid_t)kin_status(process, "PPid:")) != tried;
+         tried = parent)
+        if (parent == getpid() || is_relative(volley, parent))
+            return true;
+    return false;
+}
+
+static bool signal_relative(void *arg, pid_t process, const pid_t *threads UNUSED,
+                            size_t thread_count UNUSED)
+{
+    struct volley *volley = arg;
+    AUTO(fd_release) int fd = pidfd_open(process, 0);
+
+    if (fd < 0 || !is_child_of_relative(volley, process))
+        return true;
+
+    enum kin_choice choice = volley->choose(volley->arg, process);
+    if (choice == KIN_SIGNAL && pidfd_send_signal(fd, volley->number, NULL, 0) == 0)
+        volley->sent++;
+    if (choice != KIN_PASS_BRANCH)
+        buf_append(&volley->relatives, &(struct relative){ process, fd_move(&fd) },
+                   sizeof(struct relative));
+    return true;
+}
+
+size_t kin_signal(kin_choose_fn *choose, void *arg, int number)
+{
+    struct volley volley = { choose, arg, number };
+    struct error ignored;
+
+    kin_visit(signal_relative, &volley, &ignored);
+
+    const struct relative *relatives = (const void *)buf_data(&volley.relatives);
+    for (size_t i = 0; i < volley.relatives.length / sizeof *relatives; i++)
+        close(relatives[i].fd);
+    buf_release(&volley.relatives);
+    return volley.sent;
 }

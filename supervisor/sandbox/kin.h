@@ -12,6 +12,20 @@ typedef bool kin_visit_fn(void *arg, pid_t process, const pid_t *threads, size_t
 
 /* Visits each process below this one, parents first. One that moves meanwhile may be missed. */
 int kin_visit(kin_visit_fn *visit, void *arg, struct error *err);
+
+enum kin_choice {
+    KIN_SIGNAL,
+    KIN_PASS,
+    KIN_PASS_BRANCH /* and all that is below it */
+};
+typedef enum kin_choice kin_choose_fn(void *arg, pid_t process);
+
+/*
+ * Signals the processes below this one that are chosen, and never a stranger who has since been
+ * given one of their ids. Returns how many. It too may miss one that moves.
+ */
+size_t kin_signal(kin_choose_fn *choose, void *arg, int number);
+
 /* Whether the process, or the process of this thread, is below this one. */
 bool kin_includes(pid_t id);
 /* Whether it is `ancestor`, or below it. */

@@ -30,7 +30,9 @@
 #include "supervisor/sandbox/broker_ports.h"
 #include "supervisor/sandbox/broker_sockets.h"
 #include "supervisor/sandbox/filter.h"
+#include "supervisor/sandbox/kin.h"
 #include "supervisor/sandbox/landlock.h"
+#include "supervisor/sandbox/offspring.h"
 #include "tests/support/files.h"
 #include "tests/support/test.h"
 
@@ -41,6 +43,7 @@
     }
 #define SYS_FCHMODAT2 452
 #define RACES 2000
+#define GENERATIONS 300
 
 struct attempt {
     const char *name;
@@ -449,6 +452,31 @@ static bool wait_for_a_full_backlog(void)
            waitpid(child, &status, 0) == child && status == 0;
 }
 
+/* Each process is the child of the one before, and all are in one group. */
+static bool signal_a_long_line(void)
+{
+    int ready[2];
+    char byte;
+
+    if (pipe(ready) < 0)
+        return false;
+
+    pid_t leader = fork();
+    if (leader == 0) {
+        int generation = 1;
+
+        setpgid(0, 0);
+        while (generation < GENERATIONS && fork() == 0)
+            generation++;
+        if (generation == GENERATIONS && write(ready[1], "x", 1) == 1)
+            close(ready[1]);
+        poll(NULL, 0, TEST_PATIENCE_MS);
+        _exit(0);
+    }
+    return read(ready[0], &byte, 1) == 1 && kill(-leader, 0) == 0 && kill(-leader, SIGKILL) == 0 &&
+           ends_by(leader, SIGKILL);
+}
+
 enum outcome {
     WORKED,
     FAILED,
@@ -506,6 +534,13 @@ static _Noreturn void keeper(const struct attempt *attempt, const struct filter 
     if (waitpid(child, &status, 0) < 0 || !WIFEXITED(status))
         _exit(BROKEN);
     broker_free(broker);
+    if (attempt->works == signal_a_long_line) {
+        int64_t reads = kin_sum(getpid(), "io", (const char *[]){ "syscr:", NULL });
+
+        offspring_end();
+        if (reads > 50 * GENERATIONS)
+            _exit(FAILED);
+    }
     sigpending(&signals);
     if (attempt->works == signal_through_a_pipe)
         _exit(sigismember(&signals, SIGURG) ? WORKED : FAILED);
@@ -563,6 +598,12 @@ static void ordinary_work_goes_on(void **state UNUSED)
 static void a_slow_connection_holds_up_only_its_caller(void **state UNUSED)
 {
     expect(&(struct attempt)ATTEMPT(wait_for_a_full_backlog), 1, newest_abi(), WORKED);
+}
+
+/* While the keeper works for the broker, it does not count the pod's memory. */
+static void a_signal_to_a_group_takes_a_few_reads_for_each_process(void **state UNUSED)
+{
+    expect(&(struct attempt)ATTEMPT(signal_a_long_line), 1, MIN(newest_abi(), 2), WORKED);
 }
 
 static int open_port(int type, bool listens)
@@ -630,6 +671,7 @@ int main(void)
         cmocka_unit_test(each_of_those_attempts_works_unconfined),
         cmocka_unit_test(ordinary_work_goes_on),
         cmocka_unit_test(a_slow_connection_holds_up_only_its_caller),
+        cmocka_unit_test(a_signal_to_a_group_takes_a_few_reads_for_each_process),
     };
 
     return cmocka_run_group_tests(tests, set_up, tear_down);
