@@ -1,15 +1,31 @@
 #include "supervisor/sandbox/offspring.h"
 
 #include <dirent.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "runtime/base/alloc.h"
 #include "supervisor/sandbox/kin.h"
 
+#define STEP_MS 1
+
+struct mercy {
+    spare_fn *spare;
+    void *arg;
+};
+
+static enum kin_choice choose_victim(void *arg, pid_t process)
+{
+    const struct mercy *mercy = arg;
+
+    return mercy->spare && mercy->spare(mercy->arg, process) ? KIN_PASS_BRANCH : KIN_SIGNAL;
+}
+
 /*
- * Only a child's id is certain to stay its own, so one generation goes at a time. Its group goes
- * with it, which catches a process that forks and exits faster than we look.
+ * Only a child's id is certain to stay its own. Its group goes with it, which catches a process
+ * that forks and exits faster than we look. We never wait for one: a child that is traced cannot be
+ * reaped while its tracer lives, and that may be of a later generation.
  */
 static size_t end_generation(spare_fn *spare, void *arg)
 {
@@ -32,16 +48,19 @@ static size_t end_generation(spare_fn *spare, void *arg)
     }
     if (processes)
         closedir(processes);
+    if (count > 0)
+        poll(NULL, 0, STEP_MS);
     for (size_t i = 0; i < count; i++)
-        while (waitpid(children[i], NULL, __WALL) < 0 && errno == EINTR)
-            continue;
+        waitpid(children[i], NULL, __WALL | WNOHANG);
     return count;
 }
 
+/* One generation at a time misses nothing, but alone it would take minutes over a long line. */
 void offspring_end_others(spare_fn *spare, void *arg)
 {
-    while (end_generation(spare, arg) > 0)
-        continue;
+    do
+        kin_signal(choose_victim, &(struct mercy){ spare, arg }, SIGKILL);
+    while (end_generation(spare, arg) > 0);
 }
 
 void offspring_end(void)
