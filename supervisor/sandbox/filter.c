@@ -34,6 +34,8 @@
 
 #define NEWEST_REVIEWED 450 /* set_mempolicy_home_node, the last of Linux 6.1 */
 
+#define OLD_SETOPTIONS 21 /* a second number for PTRACE_SETOPTIONS, on x86 */
+
 #define DENY SCMP_ACT_ERRNO(EPERM)
 #define ABSENT SCMP_ACT_ERRNO(ENOSYS) /* for a call that programs know how to do without */
 #define ASK SCMP_ACT_NOTIFY           /* the broker */
@@ -76,6 +78,10 @@ static const struct rule for_all[] = {
     /* Other processes. Debuggers and leak checkers may trace, but not make the keeper do so. */
     { DENY, "kcmp pidfd_getfd process_madvise process_mrelease move_pages migrate_pages" },
     { DENY, "ptrace", { ARG_IS(0, PTRACE_TRACEME) } },
+    /* SIGKILL does not end a stop at exit, so two that traced each other would stay for good. */
+    { DENY, "ptrace", { ARG_IS(0, PTRACE_SEIZE), ARG_HAS(3, PTRACE_O_TRACEEXIT) } },
+    { DENY, "ptrace", { ARG_IS(0, PTRACE_SETOPTIONS), ARG_HAS(3, PTRACE_O_TRACEEXIT) } },
+    { DENY, "ptrace", { ARG_IS(0, OLD_SETOPTIONS), ARG_HAS(3, PTRACE_O_TRACEEXIT) } },
     { DENY, "ioctl", { ARG_IS(1, TIOCSTI) } },
     { DENY, "ioctl", { ARG_IS(1, TIOCLINUX) } },
     /* A lease on an input would stall the node when it opens that table. */

@@ -15,6 +15,7 @@
 #include "tests/support/test.h"
 
 #define SYS_CACHESTAT 451
+#define OLD_SETOPTIONS 21
 #define TOP_HALF (1L << 32)
 
 struct call_case {
@@ -59,6 +60,10 @@ static void every_pod_is_denied_the_kernels_dangerous_calls(void **state UNUSED)
         { SYS_keyctl, { -1 }, ENOSYS },
         { SYS_io_uring_setup, { 0 }, ENOSYS },
         { SYS_ptrace, { PTRACE_TRACEME }, EPERM },
+        { SYS_ptrace, { PTRACE_SEIZE, -1, 0, PTRACE_O_TRACEEXIT }, EPERM },
+        { SYS_ptrace, { PTRACE_SETOPTIONS, -1, 0, PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL }, EPERM },
+        { SYS_ptrace, { OLD_SETOPTIONS, -1, 0, PTRACE_O_TRACEEXIT }, EPERM },
+        { SYS_ptrace, { PTRACE_SETOPTIONS, -1, 0, PTRACE_O_EXITKILL }, ESRCH },
         { SYS_ioctl, { -1, TIOCSTI }, EPERM },
         { SYS_ioctl, { -1, TIOCSTI | TOP_HALF }, EPERM },
         { SYS_ioctl, { -1, FIONREAD }, EBADF },
