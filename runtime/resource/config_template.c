@@ -192,8 +192,11 @@ static int render_path(struct rendering *r, struct error *err)
     }
     if (!skip(r, "}}}"))
         return fail(r, "expected }}}; " SUPPORTED, err);
+    /* A file is passed on as text, and would lose all that follows. */
+    if (json_is_string(value) && strlen(json_string_value(value)) != json_string_length(value))
+        return fail(r, "the value holds a NUL character", err);
     if (json_is_string(value))
-        buf_append(r->out, json_string_value(value), json_string_length(value));
+        buf_append_text(r->out, json_string_value(value));
     else if (value && !json_is_null(value))
         go_append_json(r->out, value);
     return 0;

@@ -148,6 +148,17 @@ static void output_and_searching_have_limits(UNUSED void **state)
     assert_renders(lookups, values, sevens);
 }
 
+/* A file is passed on as text, so all that follows a NUL would be lost. */
+static void a_value_cannot_cut_the_file_short(UNUSED void **state)
+{
+    AUTO(json_release) json_t *values = json_pack("{ss}", "V", "{\"a\": \"x\\u0000\"}");
+    AUTO(buf_release) struct buf out = { 0 };
+    struct error err;
+
+    assert_fails(config_template_render("a: 1\nb: {{{.V.a}}}\ntls: true", values, &out, &err),
+                 "line 2, column 14: the value holds a NUL character");
+}
+
 static void what_passes_the_check_renders(UNUSED void **state)
 {
     static const char *const pieces[] = { "{{",  "{{{.C", "}}",       "}}}",     "{",     "}",
@@ -194,6 +205,7 @@ int main(void)
         cmocka_unit_test(the_rest_of_gos_syntax_is_refused_with_its_place),
         cmocka_unit_test(the_names_that_it_uses_are_listed_once),
         cmocka_unit_test(output_and_searching_have_limits),
+        cmocka_unit_test(a_value_cannot_cut_the_file_short),
         cmocka_unit_test(what_passes_the_check_renders),
         cmocka_unit_test(any_number_reads_back_the_same),
     };
