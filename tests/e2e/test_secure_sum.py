@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import manual
 import pytest
 from harness import csv_rows
 from jobs import add_app, await_clean, await_failure, await_state, job, join, submit, task
@@ -84,3 +85,13 @@ def test_two_parties_are_too_few(banks):
 
     logs = "".join(node.run("job", "logs", "job-1").out for node in banks[:2])
     assert "it takes three parties" in logs
+
+
+def test_the_tutorials_commands_work(tmp_path, controllers_mode):
+    """They use fixed ports, so they get a network of their own."""
+    script = "".join(manual.blocks("Run it"))
+    env = {"TMPDIR": tmp_path, "SOTTO_CONTROLLERS_MODE": controllers_mode}
+
+    assert "total\n7000\n" in manual.shell(
+        script, cwd=manual.TOP, env=env, prefix=manual.OWN_NETWORK
+    )
