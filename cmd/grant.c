@@ -1,20 +1,8 @@
-#include <time.h>
-
 #include "cmd/args.h"
 #include "cmd/client.h"
 #include "cmd/print.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
-
-/* A time must come back from the calendar as it was written, which refuses February 30. */
-static bool parse_utc(const char *text, const char *format, int64_t *out_ms)
-{
-    struct tm parts = { 0 };
-    const char *end = strptime(text, format, &parts);
-
-    *out_ms = timegm(&parts) * SECOND_MS;
-    return end && !*end && text_starts_with(timestamp_seconds(*out_ms).text, text);
-}
 
 static int read_expiry(const char *text, json_t *params, struct error *err)
 {
@@ -22,7 +10,7 @@ static int read_expiry(const char *text, json_t *params, struct error *err)
 
     if (text_parse_duration(text, &ms, err) == 0)
         ms += clock_wall_ms();
-    else if (!parse_utc(text, "%Y-%m-%d", &ms) && !parse_utc(text, "%Y-%m-%dT%H:%M:%SZ", &ms))
+    else if (!timestamp_parse(text, &ms))
         return error_set(err, ERROR_INVALID,
                          "--expires \"%.80s\" is not like 30d, 2030-01-31 or 2030-01-31T18:00:00Z",
                          text);

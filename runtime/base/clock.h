@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -12,6 +13,8 @@
 int64_t clock_wall_ms(void);
 /* For measuring within one boot. */
 int64_t clock_monotonic_ms(void);
+/* The same clock, for what takes less than a millisecond. */
+double clock_monotonic_s(void);
 /* A time that is not negative, as the system's timed waits take it. */
 struct timespec clock_timespec(int64_t ms);
 
@@ -22,3 +25,5 @@ struct timestamp {
 struct timestamp timestamp_ms(int64_t wall_ms);
 /* "2026-01-31T23:59:59Z" */
 struct timestamp timestamp_seconds(int64_t wall_ms);
+/* Reads either of those, or a bare date, which means its midnight in UTC. */
+bool timestamp_parse(const char *text, int64_t *out_ms);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 
@@ -132,4 +133,47 @@ void log_line_append_relayed(struct buf *out, const char *line, size_t length)
 {
     append_cut(out, line, MIN(length, LOG_LINE_MAX_BYTES), LOG_LINE_MAX_BYTES - 1, LOG_FORMAT_TEXT);
     buf_append_text(out, "\n");
+}
+
+enum log_level log_level_parse(const char *name)
+{
+    enum log_level level = 0;
+
+    while (level < LOG_LEVEL_COUNT && (!name || strcasecmp(name, level_names[level].json) != 0))
+        level++;
+    return level;
+}
+
+static json_t *parse_text_head(const char *line, size_t length)
+{
+    static const char *const leading[] = { "time", "level", "module" };
+    const char *end = memmem(line, length, ": ", 2);
+    AUTO(memory_release) char *words = xstrndup(line, end ? (size_t)(end - line) : 0);
+    json_t *head = json_object();
+    size_t count = 0;
+
+    for (char *rest = words, *word; (word = strsep(&rest, " "));) {
+        const char *key = count < ARRAY_SIZE(leading) ? leading[count] : strsep(&word, "=");
+
+        if (word && *word) {
+            json_set_text(head, key, word);
+            count++;
+        }
+    }
+    return head;
+}
+
+json_t *log_line_parse(const char *line, size_t length)
+{
+    AUTO(json_release) json_t *head = NULL;
+    struct error ignored;
+
+    if (length > 0 && *line == '{')
+        (void)json_parse_own(line, length, &head, &ignored);
+    else
+        head = parse_text_head(line, length);
+    if (!json_get_text(head, "time") ||
+        log_level_parse(json_get_text(head, "level")) == LOG_LEVEL_COUNT)
+        return NULL;
+    return MOVE(head);
 }

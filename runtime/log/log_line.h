@@ -1,7 +1,7 @@
 /* Turns an event into one line of valid UTF-8: LOG_LINE_MAX_BYTES at most, newline included. */
 #pragma once
 
-#include "runtime/base/buf.h"
+#include "runtime/base/json.h"
 #include "runtime/log/log.h"
 
 struct log_event {
@@ -14,3 +14,8 @@ struct log_event {
 void log_line_append(struct buf *out, enum log_format format, const struct log_event *event);
 /* Appends what log_line_append made, given without its newline, unchanged; tames anything else. */
 void log_line_append_relayed(struct buf *out, const char *line, size_t length);
+
+/* { time, level } and the tags of a line in either format; NULL if it is in neither. */
+json_t *log_line_parse(const char *line, size_t length);
+/* In any letter case. LOG_LEVEL_COUNT if it is no level. */
+enum log_level log_level_parse(const char *name);

@@ -81,15 +81,14 @@ size_t log_output_batch(const struct log_output *output, const char *lines, size
     return end ? (size_t)(end - lines) + 1 : length;
 }
 
-/* Age 0 is the current file. */
-static char *path_at_age(const struct log_output *output, int age)
+char *log_path_at_age(const char *path, int age)
 {
-    return age ? xasprintf("%s.%d", output->path, age) : xstrdup(output->path);
+    return age ? xasprintf("%s.%d", path, age) : xstrdup(path);
 }
 
 static bool exists_at_age(const struct log_output *output, int age)
 {
-    AUTO(memory_release) char *path = path_at_age(output, age);
+    AUTO(memory_release) char *path = log_path_at_age(output->path, age);
 
     return access(path, F_OK) == 0;
 }
@@ -105,8 +104,8 @@ static void rotate(struct log_output *output)
     while (exists_at_age(output, present))
         present++;
     for (int age = present - 1; age >= 0; age--) {
-        AUTO(memory_release) char *from = path_at_age(output, age);
-        AUTO(memory_release) char *to = path_at_age(output, age + 1);
+        AUTO(memory_release) char *from = log_path_at_age(output->path, age);
+        AUTO(memory_release) char *to = log_path_at_age(output->path, age + 1);
 
         if ((age + 1 < output->count ? rename(from, to) : unlink(from)) < 0)
             return;

@@ -19,3 +19,6 @@ DEFINE_RELEASE(log_output)
 size_t log_output_batch(const struct log_output *output, const char *lines, size_t length);
 /* Returns -1 if the lines did not all arrive. Whatever happens, later lines start on a new one. */
 int log_output_write(struct log_output *output, const char *lines, size_t length);
+
+/* Where a file is after that many rotations. The caller frees it. */
+char *log_path_at_age(const char *path, int age);
