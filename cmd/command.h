@@ -45,6 +45,7 @@ struct command {
 int command_line_run(char *const *argv);
 
 extern const struct command start_command, init_command, version_command, status_command;
+extern const struct command logs_command, drain_command, undrain_command;
 extern const struct command peer_invite_command, peer_join_command, peer_ls_command,
     peer_rm_command;
 extern const struct command data_add_command, data_get_command, data_ls_command, data_show_command;

@@ -26,6 +26,8 @@ json_t *capacity_in_words(const json_t *capacity)
 {
     json_t *copy = json_deep_copy(capacity);
 
+    if (json_get_bool(copy, "draining") && text_equal(json_get_text(copy, "state"), "up"))
+        json_set_text(copy, "state", "draining");
     set_share(copy, "cpu", quantity_format_milli(json_get_int(capacity, "cpu_milli_used")).text,
               quantity_format_milli(json_get_int(capacity, "cpu_milli")).text);
     set_share(copy, "memory", format_memory(json_get_int(capacity, "memory_bytes_used")).text,

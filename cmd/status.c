@@ -43,6 +43,8 @@ static void print_overview(const json_t *status)
                json_get_bool(status, "ready") ? "ready" : "not ready",
                json_get_text(status, "mode"), (int)json_get_int(status, "pid"),
                json_get_text(status, "version"));
+    if (json_get_bool(status, "draining"))
+        print_line(stdout, "%-12s no new task starts until `sotto undrain`", "Draining");
     print_line(stdout, "%-12s %s", "Fingerprint", json_get_text(status, "fingerprint"));
     json_object_foreach(json_object_get(status, "ports"), port, address)
         print_line(stdout, "%-12s %s for %s", "Listening", json_string_value(address), port);

@@ -48,6 +48,26 @@ find_or_install_tool() {
     PATH=$PATH:$prefix/bin
 }
 
+# unpack_tool PROGRAM PACKAGE: puts one program on PATH from a package that would install a server.
+unpack_tool() {
+    local name=$1 package=$2 prefix=$TOP/build-tools/$1 as_root=()
+
+    command -v "$name" >/dev/null && return
+    if [[ ! -x $prefix/usr/bin/$name ]]; then
+        command -v apt-get >/dev/null || return 1
+        echo "Unpacking $name in $prefix" >&2
+        ((EUID == 0)) || as_root=(sudo)
+        mkdir -p "$prefix"
+        (
+            cd "$prefix" || exit
+            apt-get download -qq "$package" 2>/dev/null ||
+                { "${as_root[@]}" apt-get update -qq && apt-get download -qq "$package"; } || exit
+            dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x "./usr/bin/$name" && rm "$package"_*.deb
+        ) </dev/null >&2 || return 1
+    fi
+    PATH=$PATH:$prefix/usr/bin
+}
+
 # build FOLDER [CMAKE_ARGUMENT...]. Prints nothing unless it fails.
 build() {
     local folder=$TOP/$1 generator=() log

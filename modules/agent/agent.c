@@ -108,6 +108,14 @@ static void on_sandbox_ready(void *arg, const struct error *err)
                  call_begin(&agent->registration, node->loop, on_registered, agent));
 }
 
+static void on_warden(void *arg, pid_t pid)
+{
+    struct node *node = ((struct agent *)arg)->site.node;
+
+    node->warden.pid = pid;
+    node->warden.restarts += pid == 0;
+}
+
 /* The assignments stay as running, and the next start records why they did not finish. */
 static void destroy(void *arg)
 {
@@ -146,9 +154,9 @@ static int start(struct node *node, void **out_self, struct error *err)
                              .run_id = hex_random(RUN_ID_BYTES) };
     workspaces_sweep(node->paths, site->sweeper);
     agent->janitor = janitor_new(node, site->sweeper);
-    site->sandbox =
-        sandbox_new(&(struct sandbox_spec){ node->loop, node->reaper, node->config, node->paths,
-                                            node->replica_oom_score, on_sandbox_ready, agent });
+    site->sandbox = sandbox_new(&(struct sandbox_spec){ node->loop, node->reaper, node->config,
+                                                        node->paths, node->replica_oom_score,
+                                                        on_sandbox_ready, agent, on_warden });
     destroy_list_add(node->destroy, "agent", REPLICA_GRACE_MS + DESTROY_DEADLINE_MS, destroy,
                      agent);
     *out_self = agent;

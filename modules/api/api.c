@@ -4,6 +4,7 @@
 #include "modules/api/access.h"
 #include "modules/api/id_probe.h"
 #include "modules/api/image_shelf.h"
+#include "modules/api/metrics.h"
 #include "modules/api/probes.h"
 #include "modules/api/routes.h"
 #include "modules/modules.h"
@@ -13,6 +14,7 @@
 #include "runtime/base/text.h"
 #include "runtime/mail/inbox.h"
 #include "runtime/net/listener.h"
+#include "runtime/resource/drain.h"
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
@@ -81,6 +83,7 @@ static void destroy(void *arg)
     for (size_t i = 0; i < api->server_count; i++)
         http_server_free(api->servers[i]);
     job_feed_free(api->state.feed);
+    job_counts_stop(&api->state.job_counts);
     image_shelf_free(api->state.images);
     if (api->id_probes)
         inbox_free(api->id_probes);
@@ -102,16 +105,19 @@ static int start(struct node *node, void **out_self, struct error *err)
         access_load_tls(node, &api->tls, err) < 0 ||
         listen_unix(node->paths->socket, &api->socket_fd, err) < 0)
         return -1;
+    job_counts_start(&api->state.job_counts, node->store);
     api->state.images = image_shelf_new(node);
     serve(api, api->socket_fd, NULL, on_token_request, api);
     serve(api, node->ports[PORT_API].fd, api->tls, api->tls ? on_token_request : on_plain_request,
           api);
     serve(api, node->ports[PORT_PROBES].fd, NULL, probes_handle, node);
-    serve(api, node->ports[PORT_METRICS].fd, NULL, metrics_handle, node);
+    serve(api, node->ports[PORT_METRICS].fd, NULL, metrics_handle, &api->state);
     peers_set_receiver(node->peers, API_CALL_MESSAGE, on_call, api);
     api->id_probes = inbox_new(node, &id_probe_rules);
     if (*node->config->grpc_listen.host)
         log_warn(TAGS(), "this release does not serve gRPC, so grpcListen has no effect");
+    if (drain_is_on(store_live(node->store)))
+        log_warn(TAGS(), "still draining: no new task starts until `sotto undrain`");
     *out_self = api;
     return 0;
 }

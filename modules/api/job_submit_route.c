@@ -6,6 +6,7 @@
 #include "modules/api/routes.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/secret.h"
+#include "runtime/resource/drain.h"
 #include "runtime/resource/job_message.h"
 #include "runtime/resource/submission.h"
 #include "runtime/service/peers.h"
@@ -186,6 +187,10 @@ int route_job_create(struct api_request *request, struct error *err)
     struct hex uid = hex_random(JOB_UID_BYTES);
     json_t *job;
 
+    if (drain_is_on(round.live))
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "%s is draining, and takes no new job until `sotto undrain`",
+                         request->lite ? "the master" : "the node");
     if (request->lite) {
         if (!hex_is_valid(job_uid(params), JOB_UID_BYTES))
             return error_set(err, ERROR_INVALID, "the lite gave the job no uid");

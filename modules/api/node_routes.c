@@ -2,21 +2,27 @@
 #include "modules/api/peer_removal.h"
 #include "modules/api/routes.h"
 #include "runtime/resource/demand.h"
+#include "runtime/resource/drain.h"
 #include "runtime/resource/machine.h"
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 #include "runtime/serving/serving.h"
 #include "runtime/tls/identity.h"
 
-static json_t *describe(const char *id, const json_t *machine, bool up, json_int_t since_ms)
+/* `key` is that of its document, which for our own machine is the domain. */
+static json_t *describe(const struct docs *live, const char *id, const char *key, bool up,
+                        json_int_t since_ms)
 {
-    return json_pack("{ss ss sb ss ss sI sI si sI si sI si}", "node", id, "domain",
+    const json_t *machine = docs_body(live, KIND_MACHINE, key);
+
+    return json_pack("{ss ss sb ss ss sI sI si sI si sI si si sb}", "node", id, "domain",
                      peer_domain(id).text, "home", !peer_id_is_worker(id), "host",
                      json_get_text_or(machine, "host", ""), "state", up ? "up" : "down", "since_ms",
                      since_ms, "cpu_milli", (json_int_t)json_get_int(machine, "cpu_milli"),
                      "cpu_milli_used", 0, "memory_bytes",
                      (json_int_t)json_get_int(machine, "memory_bytes"), "memory_bytes_used", 0,
-                     "replicas", (json_int_t)json_get_int(machine, "replicas"), "replicas_used", 0);
+                     "replicas", (json_int_t)json_get_int(machine, "replicas"), "replicas_used", 0,
+                     "task_replicas", 0, "draining", drain_covers(live, key));
 }
 
 /* This and describe_lites give an object of items, by id. */
@@ -25,7 +31,7 @@ static json_t *describe_own(const struct node *node)
     const struct docs *live = store_live(node->store);
     const char *domain = node->config->domain, *id = peer_own_id(live, domain);
 
-    return json_pack("{so}", id, describe(id, docs_body(live, KIND_MACHINE, domain), true, 0));
+    return json_pack("{so}", id, describe(live, id, domain, true, 0));
 }
 
 static json_t *describe_lites(const struct node *node)
@@ -37,8 +43,7 @@ static json_t *describe_lites(const struct node *node)
         if (peer_role_of(live, peer->id) == PEER_LITE)
             json_object_set_new(
                 items, peer->id,
-                describe(peer->id, docs_body(live, KIND_MACHINE, peer->id),
-                         peers_link_is_up(node->peers, peer->id),
+                describe(live, peer->id, peer->id, peers_link_is_up(node->peers, peer->id),
                          json_get_int(docs_body(live, KIND_ROUTE, peer->id), "since_ms")));
     return items;
 }
@@ -63,10 +68,14 @@ static void add_usage(const struct docs *live, json_t *items)
     const char *machine;
     json_t *room;
 
-    DOCS_FOREACH(assignment, docs_of_kind(live, KIND_ASSIGNMENT))
-        if (work_holds_room(work_state_of(assignment->body)))
-            add_room(json_object_get(items, json_get_text_or(assignment->body, "machine", "")),
-                     want_of(assignment->body).size);
+    DOCS_FOREACH(assignment, docs_of_kind(live, KIND_ASSIGNMENT)) {
+        json_t *item = json_object_get(items, json_get_text_or(assignment->body, "machine", ""));
+
+        if (item && work_holds_room(work_state_of(assignment->body))) {
+            add_room(item, want_of(assignment->body).size);
+            add(item, "task_replicas", 1);
+        }
+    }
     json_object_foreach(rooms, machine, room)
         add_room(json_object_get(items, machine), room_of(room));
 }
@@ -89,13 +98,14 @@ static void add_own_knowledge(const struct node *node, json_t *item)
     const struct docs *live = store_live(node->store);
     const char *id = json_get_text_or(item, "node", "");
     const struct doc *peer = docs_get(live, KIND_PEER, id);
+    bool is_self = text_equal(id, peer_own_id(live, node->config->domain));
     AUTO(json_release)
     json_t *link = peer_role_of(live, id) == PEER_MACHINE ? peer_describe(node, peer) : NULL;
 
+    json_object_set_new(item, "self", json_boolean(is_self));
     json_set_text(item, "fingerprint",
-                  text_equal(id, peer_own_id(live, node->config->domain))
-                      ? identity_fingerprint(node->identity)
-                      : json_get_text(peer ? peer->body : NULL, "fingerprint"));
+                  is_self ? identity_fingerprint(node->identity)
+                          : json_get_text(peer ? peer->body : NULL, "fingerprint"));
     json_set_text(item, "link", json_get_text(link, "state"));
     json_set_text(item, "link_reason", json_get_text(link, "reason"));
     json_object_del(item, "admitted");
@@ -116,7 +126,7 @@ static void complete(const struct api_request *request, json_t *items)
     DOCS_FOREACH(peer, docs_of_kind(live, KIND_PEER)) {
         if (peer_is_admitted(live, peer->id) && !json_object_get(listed, peer->id) &&
             text_equal(json_get_text_or(request->params, "domain", own), own)) {
-            json_t *item = describe(peer->id, NULL, false, 0);
+            json_t *item = describe(live, peer->id, peer->id, false, 0);
 
             json_set_text(item, "state", "unknown");
             json_array_append_new(items, item);

@@ -1,9 +1,7 @@
-/* The two ports that need no credentials. Both handlers take the node as their argument. */
+/* /healthz and /readyz, which need no credentials. */
 #pragma once
 
 #include "runtime/http/server.h"
 
-/* /healthz and /readyz */
+/* Its argument is the node. */
 http_handler_fn probes_handle;
-/* /metrics */
-http_handler_fn metrics_handle;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "modules/api/job_counts.h"
 #include "runtime/http/server.h"
 #include "runtime/module/node.h"
 
@@ -21,6 +22,7 @@ struct api_state {
     LIST_HEAD(, api_request) from_lites;
     struct image_shelf *images;
     struct job_feed *feed; /* NULL while nobody watches */
+    struct job_counts job_counts;
 };
 
 enum api_need {

@@ -45,6 +45,8 @@ static const struct api_route routes[] = {
     { "/sotto/v1/serving/logs",  NULL,            route_serving_logs,  13200 },
     { "/sotto/v1/serving/log",   NULL,            route_serving_log,   13200 },
     { "/sotto/v1/status",        NULL,            route_status,        11101 },
+    { "/sotto/v1/drain",         NULL,            route_drain,         11101 },
+    { "/sotto/v1/undrain",       NULL,            route_undrain,       11101 },
     { "/sotto/v1/peer/invite",   NULL,            route_peer_invite,   11300 },
     { "/sotto/v1/peer/join",     NULL,            route_peer_join,     11300 },
     { "/sotto/v1/peer/list",     NULL,            route_peer_list,     11301 },

@@ -8,7 +8,7 @@
 const struct api_route *api_route_find(const char *path);
 const struct api_route *api_route_for_lite(const char *path);
 
-api_step_fn route_health, route_status;
+api_step_fn route_health, route_status, route_drain, route_undrain;
 
 api_step_fn route_peer_invite, route_peer_join, route_peer_list, route_peer_remove;
 json_t *peer_describe(const struct node *node, const struct doc *peer);

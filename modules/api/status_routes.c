@@ -1,6 +1,6 @@
 #include "modules/api/routes.h"
 #include "runtime/module/manager.h"
-
+#include "runtime/resource/drain.h"
 #include "runtime/tls/identity.h"
 
 static json_t *describe_ports(const struct node *node)
@@ -30,12 +30,13 @@ int route_status(struct api_request *request, UNUSED struct error *err)
                               : json_null();
 
     api_succeed(request,
-                json_pack("{ss ss si sb ss ss so so so so so* sO*}", "domain", node->config->domain,
-                          "mode", mode_name(node->config->mode), "pid", (int)getpid(), "ready",
-                          manager_is_ready(node->manager), "version", SOTTO_VERSION, "fingerprint",
-                          identity_fingerprint(node->identity), "ports", describe_ports(node),
-                          "modules", modules, "controllers", controllers, "peers",
-                          peers_describe(node), "capacity",
+                json_pack("{ss ss si sb sb ss ss so so so so so* sO*}", "domain",
+                          node->config->domain, "mode", mode_name(node->config->mode), "pid",
+                          (int)getpid(), "ready", manager_is_ready(node->manager), "draining",
+                          drain_is_on(store_live(node->store)), "version", SOTTO_VERSION,
+                          "fingerprint", identity_fingerprint(node->identity), "ports",
+                          describe_ports(node), "modules", modules, "controllers", controllers,
+                          "peers", peers_describe(node), "capacity",
                           node->datamesh ? capacity_describe(node) : NULL, "sandbox",
                           json_object_get(machine, "sandbox")));
     return 0;

@@ -3,6 +3,7 @@
 #include "modules/domainroute/directory.h"
 #include "runtime/net/address.h"
 #include "runtime/resource/app_image.h"
+#include "runtime/resource/drain.h"
 #include "runtime/resource/kinds.h"
 #include "runtime/resource/peer.h"
 #include "runtime/tls/identity.h"
@@ -269,9 +270,11 @@ int intake_decide(struct round *round, const json_t *message, json_t **out_answe
     if (from_ours) {
         take_machines(round, machines);
         want = take_apps(round, apps, json_object_get(message, "definitions"));
-        machine = docs_body(round->live, KIND_MACHINE, round->domain);
+        machine = json_copy(docs_body(round->live, KIND_MACHINE, round->domain));
+        if (drain_is_on(round->live))
+            json_object_set_new(machine, "draining", json_true());
     }
     mark_sender(round, from_ours && json_array_size(want) == 0);
-    *out_answer = json_pack("{so* sO*}", "want", want, "machine", machine);
+    *out_answer = json_pack("{so* so*}", "want", want, "machine", machine);
     return 0;
 }

@@ -133,7 +133,8 @@ static void request_directory(void *arg)
 static void on_change(void *reception, const json_t *records)
 {
     JSON_FOREACH(record, records)
-        if (text_equal(doc_of(record).kind, KIND_MACHINE))
+        if (text_equal(doc_of(record).kind, KIND_MACHINE) ||
+            text_equal(doc_of(record).kind, KIND_DRAIN))
             request_directory(reception);
 }
 

@@ -16,6 +16,7 @@ struct channel {
     struct h2_session *session;
     struct ledger ledger;
     struct carrier *carrier;
+    struct link_traffic counted; /* what the spec's has of ours */
     uint64_t received_told;
     bool heartbeat_due;
     unsigned silent_beats;
@@ -107,8 +108,21 @@ static void on_frame(void *arg, const struct frame *frame)
 
     channel->silent_beats = 0;
     schedule_pump(channel);
-    if (take_frame(channel, frame, &err) < 0)
+
+    int result = take_frame(channel, frame, &err);
+    channel->spec.traffic->sent_bytes += channel->ledger.acknowledged - channel->counted.sent_bytes;
+    channel->spec.traffic->received_bytes +=
+        channel->ledger.received - channel->counted.received_bytes;
+    channel->counted =
+        (struct link_traffic){ channel->ledger.acknowledged, channel->ledger.received };
+    if (result < 0)
         lose(channel, &err, true);
+}
+
+static void ping(struct channel *channel)
+{
+    if (channel->spec.pings)
+        h2_session_ping(channel->session);
 }
 
 static void on_carrier_close(void *arg, const struct error *err)
@@ -131,6 +145,7 @@ static void on_timer(void *arg)
         lose(channel, &err, false);
     } else {
         channel->heartbeat_due = true;
+        ping(channel);
         schedule_pump(channel);
         timer_start(&channel->timer, CHANNEL_HEARTBEAT_MS);
     }
@@ -178,6 +193,7 @@ int channel_new(struct loop *loop, const struct channel_spec *spec, struct carri
         channel_free(channel, NULL);
         return error_set(err, ERROR_UNAVAILABLE, "no memory for an HTTP/2 session");
     }
+    ping(channel);
     *out = channel;
     return 0;
 }
@@ -207,6 +223,7 @@ int channel_resume(struct channel *channel, struct carrier *carrier, uint64_t pe
                    struct error *err)
 {
     attach(channel, carrier);
+    ping(channel);
     return ledger_rewind(&channel->ledger, peer_received, err);
 }
 

@@ -6,6 +6,7 @@
 
 #include "modules/gateway/carrier.h"
 #include "runtime/http/h2.h"
+#include "runtime/service/gateway.h"
 
 #define CHANNEL_ID_BYTES 16
 #define CHANNEL_RESUME_WINDOW_MS 60000
@@ -16,6 +17,8 @@ struct channel_spec {
     const char *id;
     size_t replay_max_bytes;
     int32_t stream_window_bytes;
+    struct link_traffic *traffic; /* its bytes are added to this */
+    bool pings;                   /* with each carrier and each heartbeat */
     void *arg;
     /* Set if the peer makes the requests. */
     void (*on_request)(void *arg, struct h2_stream *stream, const struct http_head *head);

@@ -62,7 +62,9 @@ static void log_refusal(const struct visitor *visitor, enum refusal refusal)
     log_write(notable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, TAGS(),
               "refused %s, which claims to be \"%.63s\" with the key fingerprint %s: %s",
               address_format(&visitor->from).text, claimed ? claimed : "",
-              carrier_keys(visitor->carrier)->domain.text, refusal_name(refusal));
+              carrier_keys(visitor->carrier)->domain.text,
+              refusal == REFUSAL_VERSION ? version_mismatch(visitor->greeting).text
+                                         : refusal_name(refusal));
 }
 
 static void answer_and_close(struct visitor *visitor, enum refusal refusal)

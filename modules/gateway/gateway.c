@@ -145,6 +145,11 @@ static struct tunnel *open_tunnel(struct gateway_service *service, const struct 
     return tunnel_open(&((struct gateway *)service)->tunnels, spec, fd);
 }
 
+static struct link_traffic traffic(struct gateway_service *service, const char *peer)
+{
+    return link_traffic(map_get(&((struct gateway *)service)->links, peer));
+}
+
 static void destroy(void *arg)
 {
     struct gateway *gateway = arg;
@@ -174,7 +179,10 @@ static int start(struct node *node, void **out_self, UNUSED struct error *err)
     struct gateway *gateway = NEW(struct gateway);
 
     *gateway = (struct gateway){
-        .service = { .join = join, .tunnel_open = open_tunnel, .tunnel_close = tunnel_close },
+        .service = { .join = join,
+                     .tunnel_open = open_tunnel,
+                     .tunnel_close = tunnel_close,
+                     .traffic = traffic },
         .node = node,
         .door = door_new(node, &gateway->links),
         .exchanges = { .node = node },

@@ -3,12 +3,13 @@
 #include "runtime/base/text.h"
 #include "runtime/service/peers.h"
 
+#define VERSIONS_SHOWN_MAX 8
+
 static const struct {
     const char *name, *advice;
 } refusals[REFUSAL_COUNT] = {
     [REFUSAL_MALFORMED] = { "malformed", "it did not understand our greeting" },
-    [REFUSAL_VERSION] = { "version",
-                          "it shares no protocol version with us; upgrade the older node" },
+    [REFUSAL_VERSION] = { "version", NULL },
     [REFUSAL_BUSY] = { "busy", "it is not ready for us yet" },
     [REFUSAL_UNPAIRED] = { "unpaired", NULL },
     [REFUSAL_NOT_INTRODUCED] = { "not_introduced", "no master has introduced our key to it yet, or "
@@ -47,12 +48,32 @@ json_t *greeting_new(const char *purpose, const char *domain)
                      domain);
 }
 
+struct mismatch version_mismatch(const json_t *message)
+{
+    AUTO(buf_release) struct buf theirs = { 0 };
+    struct mismatch mismatch;
+    json_int_t newest = 0;
+
+    JSON_FOREACH(version, json_object_get(message, "versions")) {
+        newest = MAX(newest, json_integer_value(version));
+        if (version_index < VERSIONS_SHOWN_MAX)
+            buf_printf(&theirs, "%s%lld", theirs.length ? ", " : "", json_integer_value(version));
+    }
+    snprintf(mismatch.text, sizeof mismatch.text,
+             "it speaks version %s of the link protocol, and we speak %d; upgrade %s",
+             theirs.length ? buf_text(&theirs) : "(none)", PROTOCOL_VERSION,
+             newest > PROTOCOL_VERSION ? "this node" : "that node");
+    return mismatch;
+}
+
 int answer_check(const json_t *answer, struct error *err)
 {
     const char *refused = json_get_text(answer, "refused");
 
     if (text_equal(refused, refusals[REFUSAL_UNPAIRED].name))
         return error_set(err, ERROR_REFUSED, PEER_LINK_DISOWNED);
+    if (text_equal(refused, refusals[REFUSAL_VERSION].name))
+        return error_set(err, ERROR_REFUSED, "refused: %s", version_mismatch(answer).text);
     for (enum refusal refusal = REFUSAL_MALFORMED; refusal < REFUSAL_COUNT; refusal++)
         if (text_equal(refused, refusals[refusal].name))
             return error_set(err, refusal == REFUSAL_BUSY ? ERROR_UNAVAILABLE : ERROR_REFUSED,
@@ -61,7 +82,9 @@ int answer_check(const json_t *answer, struct error *err)
         return error_set(err, ERROR_REFUSED,
                          "refused, for a reason that this release does not know");
     if (json_get_int(answer, "version") != PROTOCOL_VERSION)
-        return error_set(err, ERROR_REFUSED, "it chose a protocol version that we did not offer");
+        return error_set(err, ERROR_REFUSED,
+                         "it chose version %lld of the link protocol, and we offered %d",
+                         (long long)json_get_int(answer, "version"), PROTOCOL_VERSION);
     return 0;
 }
 

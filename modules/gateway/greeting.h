@@ -38,3 +38,9 @@ int answer_check(const json_t *answer, struct error *err);
 /* The other side. */
 enum refusal greeting_check(const json_t *greeting);
 json_t *answer_new(enum refusal refusal);
+
+struct mismatch {
+    char text[300];
+};
+/* Names our versions, and those of the other side's greeting or refusal. */
+struct mismatch version_mismatch(const json_t *message);

@@ -46,6 +46,7 @@ struct link {
     struct domain_name domain; /* the peer's */
     struct address address;
     bool needed, has_meshes;
+    struct link_traffic traffic;
     struct timer linger;
     link_request_fn *on_request;
     void *arg;
@@ -131,6 +132,8 @@ static void attach(struct slot *slot, struct carrier *carrier, const char *id, i
     struct channel_spec spec = { .id = id,
                                  .replay_max_bytes = lanes[slot->lane].replay_max_bytes,
                                  .stream_window_bytes = lanes[slot->lane].stream_window_bytes,
+                                 .traffic = &slot->link->traffic,
+                                 .pings = slot == slot->link->slots,
                                  .arg = slot,
                                  .on_request = slot->we_call ? NULL : on_stream,
                                  .on_lost = on_lost };
@@ -348,4 +351,13 @@ struct h2_session *link_session(const struct link *link, enum lane lane)
 bool link_has_meshes(const struct link *link)
 {
     return link->has_meshes;
+}
+
+struct link_traffic link_traffic(const struct link *link)
+{
+    struct link_traffic traffic = link ? link->traffic : (struct link_traffic){ 0 };
+    const struct h2_session *session = link_session(link, LANE_CONTROL);
+
+    traffic.round_trip_s = session ? h2_session_round_trip_s(session) : -1;
+    return traffic;
 }

@@ -42,3 +42,5 @@ enum refusal link_admit(struct link *link, struct carrier *carrier, const json_t
 struct h2_session *link_session(const struct link *link, enum lane lane);
 /* Whether the peer, when it last greeted or answered us, took requests for engines. */
 bool link_has_meshes(const struct link *link);
+/* Accepts NULL. */
+struct link_traffic link_traffic(const struct link *link);

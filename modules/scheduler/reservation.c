@@ -3,6 +3,7 @@
 #include "runtime/base/alloc.h"
 #include "runtime/resource/assignment.h"
 #include "runtime/resource/demand.h"
+#include "runtime/resource/drain.h"
 #include "runtime/resource/machine.h"
 #include "runtime/serving/serving.h"
 
@@ -42,10 +43,11 @@ static void plan_release(struct plan *plan)
     map_release(&plan->gangs);
 }
 
-static bool is_up(const struct round *round, const char *machine)
+static bool takes_work(const struct round *round, const char *machine)
 {
-    return text_equal(machine, round->domain) ||
-           json_get_bool(docs_body(round->live, KIND_ROUTE, machine), "up");
+    return !drain_covers(round->live, machine) &&
+           (text_equal(machine, round->domain) ||
+            json_get_bool(docs_body(round->live, KIND_ROUTE, machine), "up"));
 }
 
 static struct fleet *fleet_of(struct plan *plan, const char *domain)
@@ -59,7 +61,7 @@ static struct fleet *fleet_of(struct plan *plan, const char *domain)
     fleet->berths = berths_of(plan->round->live, domain, &all);
     map_put(&plan->fleets, domain, fleet);
     for (size_t i = 0; i < all; i++) {
-        if (!is_up(plan->round, fleet->berths[i].machine))
+        if (!takes_work(plan->round, fleet->berths[i].machine))
             continue;
 
         struct berth *berth = &fleet->berths[fleet->count++];
@@ -142,13 +144,20 @@ static void decide(UNUSED void *arg, struct round *round)
     leave_room_for_servings(&plan);
     MAP_FOREACH(entry, &plan.gangs)
         serve(round, entry->value);
+    /* Once a drain has been answered, or a lite's has been shown, nothing more is placed there. */
+    if (txn_is_empty(&round->txn))
+        return;
+    txn_require(&round->txn, round->live, KIND_DRAIN, DRAIN_ID);
+    MAP_FOREACH(entry, &plan.berths)
+        txn_require(&round->txn, round->live, KIND_MACHINE, entry->key);
 }
 
 /* Nothing can be placed because another replica has taken room, or goes on holding it. */
 static void on_change(struct reconciler *reconciler, UNUSED const struct docs *live,
                       const struct doc *doc)
 {
-    static const char *const kinds[] = { KIND_MACHINE, KIND_ROUTE, KIND_SERVING, KIND_DEPLOYMENT };
+    static const char *const kinds[] = { KIND_MACHINE, KIND_DRAIN, KIND_ROUTE, KIND_SERVING,
+                                         KIND_DEPLOYMENT };
 
     if (text_equal(doc->kind, KIND_ASSIGNMENT)
             ? !work_holds_room(work_state_of(doc->body))

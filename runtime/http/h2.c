@@ -1,5 +1,6 @@
 /* The session, and what arrives on it. */
 #include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/http/h2_fields.h"
 #include "runtime/http/h2_parts.h"
@@ -8,6 +9,7 @@
 #define HEADER_LIST_MAX_BYTES (HTTP_FIELDS_MAX_BYTES + 32 * HTTP_MAX_FIELDS)
 /* Frames that the other side has provoked, such as resets, and does not let us send. */
 #define QUEUED_FRAMES_MAX (16 * H2_MAX_STREAMS)
+#define PING_BYTES 8
 /* A client with this load sends no more requests. */
 #define REQUESTS_LOAD_MAX (2 * H2_MAX_STREAMS)
 
@@ -91,6 +93,10 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
     bool is_last = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
 
     session->greeted |= frame->hd.type == NGHTTP2_SETTINGS;
+    if (frame->hd.type == NGHTTP2_PING && frame->hd.flags & NGHTTP2_FLAG_ACK &&
+        session->ping_count > 0 &&
+        bytes_read_uint(frame->ping.opaque_data, PING_BYTES) == session->ping_count)
+        session->round_trip_s = clock_monotonic_s() - session->pinged_s;
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
     if (stream->head) {
@@ -196,6 +202,7 @@ struct h2_session *h2_session_new(const struct h2_session_spec *spec)
     };
 
     session->spec = *spec;
+    session->round_trip_s = -1;
     TAILQ_INIT(&session->streams);
     if (session_open(session) != 0 ||
         nghttp2_submit_settings(session->nghttp2, 0, settings, ARRAY_SIZE(settings)) != 0 ||
@@ -263,6 +270,21 @@ void h2_session_close(struct h2_session *session)
                           nghttp2_session_get_last_proc_stream_id(session->nghttp2),
                           NGHTTP2_NO_ERROR, NULL, 0);
     h2_want_output(session);
+}
+
+void h2_session_ping(struct h2_session *session)
+{
+    AUTO(buf_release) struct buf content = { 0 };
+
+    buf_append_uint(&content, ++session->ping_count, PING_BYTES);
+    session->pinged_s = clock_monotonic_s();
+    nghttp2_submit_ping(session->nghttp2, 0, buf_data(&content));
+    h2_want_output(session);
+}
+
+double h2_session_round_trip_s(const struct h2_session *session)
+{
+    return session->round_trip_s;
 }
 
 size_t h2_session_stream_count(const struct h2_session *session)

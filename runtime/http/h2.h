@@ -59,6 +59,9 @@ size_t h2_session_stream_count(const struct h2_session *session);
 size_t h2_session_load(const struct h2_session *session);
 /* Whether the other side has shown that it speaks HTTP/2. */
 bool h2_session_is_greeted(const struct h2_session *session);
+/* Only the answer to the last ping counts. The time is negative until one has come. */
+void h2_session_ping(struct h2_session *session);
+double h2_session_round_trip_s(const struct h2_session *session);
 /* Whether a client's next request would go out at once. */
 bool h2_session_has_room(const struct h2_session *session);
 

@@ -27,6 +27,8 @@ struct h2_session {
     TAILQ_HEAD(, h2_stream) streams;
     size_t stream_count;
     struct http_head *request; /* during on_request, unless it has been taken */
+    uint64_t ping_count;       /* which is also what the last ping held */
+    double pinged_s, round_trip_s;
     bool greeted, closing, dying;
 };
 

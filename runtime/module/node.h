@@ -39,6 +39,10 @@ struct node {
         pid_t pid; /* 0 between two children */
         unsigned restarts;
     } controllers;
+    struct {
+        pid_t pid; /* 0 if there is none now */
+        unsigned restarts;
+    } warden;
     struct gateway_service *gateway;   /* set by the gateway module */
     struct mesh_service *meshes;       /* set by it too */
     struct datamesh_service *datamesh; /* set by the datamesh module, which a master lacks */

@@ -7,6 +7,7 @@
 #define KIND_PEER "peer"
 #define KIND_ROUTE "route"
 #define KIND_MACHINE "machine"
+#define KIND_DRAIN "drain"
 #define KIND_APP "app"
 #define KIND_IMAGE "image"
 #define KIND_CONFIG "config"

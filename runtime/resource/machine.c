@@ -48,6 +48,8 @@ int machine_parse(const json_t *untrusted, json_t **out, struct error *err)
         return error_set(err, ERROR_INVALID, "host must be text of at most %d bytes",
                          MACHINE_HOST_MAX_BYTES);
     json_set_text(machine, "host", host);
+    if (json_get_bool(untrusted, "draining"))
+        json_object_set_new(machine, "draining", json_true());
     if (room_parse(untrusted, machine, err) < 0)
         return -1;
     *out = MOVE(machine);

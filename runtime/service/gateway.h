@@ -14,6 +14,13 @@ struct tunnel_spec {
     bool dials;       /* true at exactly one end */
 };
 
+/* Since the link was made. Bytes are those of HTTP/2, each counted once however often it is sent.
+ */
+struct link_traffic {
+    uint64_t sent_bytes, received_bytes;
+    double round_trip_s; /* negative while it is not known */
+};
+
 struct gateway_service {
     /*
      * Redeems an invitation. The reply, {"domain", "fingerprint", "address", "role", "is_master"},
@@ -30,4 +37,6 @@ struct gateway_service {
                                   int fd);
     /* Gives up the handle. With `drain`, what was written to the socket is still delivered. */
     void (*tunnel_close)(struct tunnel *tunnel, bool drain);
+
+    struct link_traffic (*traffic)(struct gateway_service *gateway, const char *peer);
 };

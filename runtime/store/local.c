@@ -3,6 +3,7 @@
  * waited for the disk becomes its next group, which costs one sync however many commits it holds.
  */
 #include "runtime/base/alloc.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/thread.h"
 #include "runtime/store/backend.h"
 #include "runtime/store/database.h"
@@ -14,6 +15,7 @@
 struct request {
     STAILQ_ENTRY(request) link;
     bool writes;
+    double asked_s;
     json_t *steps;
     struct reply *reply; /* for the loop's thread alone */
     json_t *records;     /* NULL if it failed */
@@ -86,6 +88,7 @@ static void *run(void *arg)
 static void on_answered(void *arg)
 {
     struct local *local = arg;
+    struct store_load *load = store_load(local->store);
     struct requests answered = STAILQ_HEAD_INITIALIZER(answered);
 
     pthread_mutex_lock(&local->lock);
@@ -94,8 +97,11 @@ static void on_answered(void *arg)
 
     for (struct request *request = STAILQ_FIRST(&answered), *next; request; request = next) {
         next = STAILQ_NEXT(request, link);
-        if (request->records && request->writes)
+        load->waiting--;
+        if (request->records && request->writes) {
+            histogram_add(&load->commits, clock_monotonic_s() - request->asked_s);
             store_apply(local->store, request->records);
+        }
         reply_forward(request->reply, request->writes ? NULL : request->records,
                       request->records ? NULL : &request->err);
         json_decref(request->steps);
@@ -108,6 +114,8 @@ static void enqueue(struct local *local, bool writes, json_t *steps, struct repl
 {
     struct request *request = NEW(struct request);
 
+    store_load(local->store)->waiting++;
+    request->asked_s = clock_monotonic_s();
     request->writes = writes;
     request->steps = steps;
     request->reply = reply;

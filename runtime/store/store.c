@@ -6,6 +6,7 @@ struct store {
     const struct store_backend *backend;
     void *self;
     struct docs live;
+    struct store_load load;
     LIST_HEAD(, store_watch) watches;
 };
 
@@ -43,6 +44,11 @@ void store_apply(struct store *store, const json_t *records)
 const struct docs *store_live(const struct store *store)
 {
     return &store->live;
+}
+
+struct store_load *store_load(struct store *store)
+{
+    return &store->load;
 }
 
 void store_commit(struct store *store, struct txn *txn, struct reply *reply)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "runtime/base/histogram.h"
 #include "runtime/loop/call.h"
 #include "runtime/store/request.h"
 
@@ -16,6 +17,13 @@ int store_open(struct loop *loop, const char *folder, struct store **out, struct
 void store_free(struct store *store);
 
 const struct docs *store_live(const struct store *store);
+/* Kept only in the main process. */
+struct store_load {
+    struct histogram commits; /* from asking for one that succeeds until its answer */
+    size_t waiting;           /* commits and queries */
+};
+struct store_load *store_load(struct store *store);
+
 /* These two empty the request that they are given. */
 void store_commit(struct store *store, struct txn *txn, struct reply *reply);
 void store_query(struct store *store, struct query *query, struct reply *reply);

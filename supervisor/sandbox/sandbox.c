@@ -85,6 +85,8 @@ static void lose_warden(struct sandbox *sandbox, const struct error *why)
     struct error err;
 
     process_free(MOVE(sandbox->warden));
+    if (sandbox->spec.on_warden)
+        sandbox->spec.on_warden(sandbox->spec.arg, 0);
     if (!sandbox->protections) {
         courier_free(MOVE(sandbox->courier));
         sandbox->spec.on_ready(sandbox->spec.arg, why);
@@ -156,6 +158,8 @@ static void on_spawn_due(void *arg)
     sandbox->spawned_ms = clock_monotonic_ms();
     if (spawn(sandbox, &err) < 0)
         lose_warden(sandbox, &err);
+    else if (sandbox->spec.on_warden)
+        sandbox->spec.on_warden(sandbox->spec.arg, process_id(sandbox->warden));
 }
 
 struct sandbox *sandbox_new(const struct sandbox_spec *spec)

@@ -17,6 +17,8 @@ struct sandbox_spec {
     /* The protections are known; or, given `err`, they are below what the config requires. */
     void (*on_ready)(void *arg, const struct error *err);
     void *arg;
+    /* Optional. A warden has been started, or with a `pid` of 0 has ended. */
+    void (*on_warden)(void *arg, pid_t pid);
 };
 
 struct sandbox;

@@ -1,15 +1,24 @@
 """A node's side of docs/protocol.md, with the test as a stranger or as a peer that lies."""
 
 import json
+import socket
 import ssl
 import struct
 import time
 
 import pytest
 from cryptography import x509
-from harness import wait_for
-from scenario import MEMBERS, await_idle, psi
-from wire_peer import CLOSE, DATA, WirePeer, fingerprint
+from harness import PATIENCE_S, wait_for
+from scenario import MEMBERS, await_idle, only_in_process, psi
+from wire_peer import (
+    CLOSE,
+    DATA,
+    GREETING,
+    WirePeer,
+    fingerprint,
+    read_invitation,
+    write_invitation,
+)
 
 UID = "ab" * 16
 
@@ -88,6 +97,24 @@ def test_the_version_is_negotiated(alice, new_peer):
 
     assert eve.ask_for_channel(alice, versions=[2, 1], novelty=1)[1]["version"] == 1
     assert eve.ask_for_channel(alice, versions=[2])[1] == {"refused": "version", "versions": [1]}
+    alice.await_log("it speaks version 2 of the link protocol, and we speak 1; upgrade this node")
+
+
+@only_in_process
+def test_a_join_that_meets_another_version_names_both(alice, bob, new_peer):
+    newer = new_peer("alice")
+    refusal = json.dumps({"refused": "version", "versions": [3, 2]}).encode()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(PATIENCE_S)
+        elsewhere = {"address": f"127.0.0.1:{listener.getsockname()[1]}", "key": newer.fingerprint}
+        invitation = write_invitation(read_invitation(alice.invite("bob")) | elsewhere)
+        joining = bob.begin("peer", "join", invitation)
+        with newer.answering_context.wrap_socket(listener.accept()[0], server_side=True) as dialer:
+            assert b'"versions":[1]' in dialer.recv(8192)
+            dialer.sendall(bytes([GREETING, 0, len(refusal)]) + refusal)
+            said = bob.finish(joining, status=1).err
+
+    assert "it speaks version 3, 2 of the link protocol, and we speak 1; upgrade this node" in said
 
 
 def test_a_channel_resumes_for_the_same_node_key_alone(bob, new_peer):

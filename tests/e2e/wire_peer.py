@@ -137,6 +137,8 @@ class WirePeer:
         self.context.check_hostname = False
         self.context.verify_mode = ssl.CERT_NONE
         self.context.load_cert_chain(path)
+        self.answering_context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.answering_context.load_cert_chain(path)
 
     def greet(self, node, **fields):
         carrier = Carrier(self.context, node.ports["peers"])

@@ -152,8 +152,11 @@ static void on_lost(void *arg, const struct error *err, bool fatal)
 static void open_channel(struct fixture *f, int which)
 {
     struct side *side = &f->sides[which];
-    struct channel_spec spec = { CHANNEL_ID, REPLAY_MAX_BYTES,          WINDOW_BYTES,
-                                 side,       which ? on_request : NULL, on_lost };
+    static struct link_traffic traffic;
+    struct channel_spec spec = {
+        CHANNEL_ID, REPLAY_MAX_BYTES,          WINDOW_BYTES, &traffic, which == 0,
+        side,       which ? on_request : NULL, on_lost
+    };
     struct error err;
 
     assert_ok(channel_new(f->loop, &spec, MOVE(side->carrier), &side->channel, &err));
