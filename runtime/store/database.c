@@ -85,12 +85,18 @@ static void statement_release(sqlite3_stmt **statement)
     sqlite3_clear_bindings(*statement);
 }
 
+/* Text that is not UTF-8 could not be read back, and so is not bound. */
 static void bind_object(sqlite3_stmt *statement, int index, const json_t *object)
 {
     struct buf text = { 0 };
 
     json_append(&text, object);
-    sqlite3_bind_text64(statement, index, (char *)text.memory, text.length, free, SQLITE_UTF8);
+
+    AUTO(json_release) json_t *checked = json_stringn((char *)text.memory, text.length);
+    if (checked)
+        sqlite3_bind_text64(statement, index, (char *)text.memory, text.length, free, SQLITE_UTF8);
+    else
+        buf_release(&text);
 }
 
 /* A value that is missing or cannot be bound stays NULL, which no column accepts or equals. */
