@@ -1,6 +1,7 @@
 #include "cmd/client.h"
 
 #include "cmd/curl.h"
+#include "cmd/denial.h"
 #include "cmd/interrupt.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/fs.h"
@@ -47,9 +48,10 @@ void client_free(struct client *client)
 
 static int not_running(const struct client *client, struct error *err)
 {
-    return error_set(err, ERROR_UNAVAILABLE,
-                     "no node is running in %s; start one with `sotto start`, or pass its --root",
-                     client->paths->root);
+    return error_set(
+        err, ERROR_UNAVAILABLE, "no node is running in %s; start one with `%s`, or pass its --root",
+        client->paths->root,
+        paths_are_the_services(client->paths) ? "sudo systemctl start sotto" : "sotto start");
 }
 
 static int prepare(struct client *client, struct error *err)
@@ -59,6 +61,8 @@ static int prepare(struct client *client, struct error *err)
     if (client->handle)
         return 0;
     fd_release(&client->socket_folder_fd);
+    if (denial_applies(client->paths->token, R_OK) || denial_applies(client->paths->socket, W_OK))
+        return denial_explain(client->paths, err);
     if (paths_read_token(client->paths, &token, err) < 0 ||
         unix_address(client->paths->socket, &client->socket, &client->socket_folder_fd, err) < 0)
         return err->code == ERROR_NOT_FOUND ? not_running(client, err) : -1;

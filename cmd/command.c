@@ -65,9 +65,16 @@ static const struct command *const commands[] = {
     &serving_reject_command,
     &serving_rm_command,
     &version_command,
+    &man_page_command,
+    &complete_command,
     &engine_command,
     &warden_command,
 };
+
+const struct command *command_at(size_t index)
+{
+    return index < ARRAY_SIZE(commands) ? commands[index] : NULL;
+}
 
 /* `group` is a first word and a space, or "" for all. */
 static void list_commands(FILE *to, const char *group)
@@ -179,7 +186,7 @@ static int dispatch(struct args *args, struct error *err)
     if (args_check(command, args, err) < 0)
         return -1;
     if (command->calls_node) {
-        if (paths_resolve(args_text(args, "root"), &args->paths, err) < 0)
+        if (paths_find(args_text(args, "root"), &args->paths, err) < 0)
             return -1;
         args->client = client_new(&args->paths);
     }

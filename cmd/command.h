@@ -41,11 +41,14 @@ struct command {
     bool takes_settings; /* the flags of the config table too */
 };
 
+/* NULL past the last. */
+const struct command *command_at(size_t index);
 /* Runs a command line, prints any error, and returns the exit status. */
 int command_line_run(char *const *argv);
 
 extern const struct command start_command, init_command, version_command, status_command;
 extern const struct command logs_command, drain_command, undrain_command;
+extern const struct command man_page_command, complete_command;
 extern const struct command peer_invite_command, peer_join_command, peer_ls_command,
     peer_rm_command;
 extern const struct command data_add_command, data_get_command, data_ls_command, data_show_command;

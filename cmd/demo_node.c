@@ -15,7 +15,7 @@ static void on_node_exit(void *arg, const struct process_exit *exit)
     node->exit = *exit;
 }
 
-/* The settings of the user's real node must not reach these. */
+/* The settings of the user's real node must not reach these, nor may they speak for a service. */
 static char **environment_without_settings(void)
 {
     size_t count = 0, kept = 0;
@@ -25,7 +25,8 @@ static char **environment_without_settings(void)
 
     char **variables = xcalloc(count + 1, sizeof *variables);
     for (size_t i = 0; i < count; i++)
-        if (!text_starts_with(environ[i], "SOTTO_"))
+        if (!text_starts_with(environ[i], "SOTTO_") &&
+            !text_starts_with(environ[i], "NOTIFY_SOCKET="))
             variables[kept++] = environ[i];
     return variables;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cmd/args.h"
+#include "cmd/denial.h"
 #include "cmd/interrupt.h"
 #include "cmd/job_follow.h"
 #include "cmd/print.h"
@@ -106,8 +107,10 @@ static int run(struct args *args, struct error *err)
 
     if (read_options(args, &reading, &since_ms, err) < 0 ||
         follow_deadline(args, 0, &deadline_ms, err) < 0 ||
-        paths_resolve(args_text(args, "root"), &args->paths, err) < 0)
+        paths_find(args_text(args, "root"), &args->paths, err) < 0)
         return -1;
+    if (denial_applies(args->paths.log, R_OK))
+        return denial_explain(&args->paths, err);
 
     AUTO(log_trail_release) struct log_trail trail = LOG_TRAIL_INIT(args->paths.log, since_ms);
     interrupt_catch();

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "modules/modules.h"
+#include "modules/node/notifier.h"
 #include "runtime/service/peers.h"
 
 #define LOG_MODULE (life->name)
@@ -54,6 +55,7 @@ int life_run(struct life *life)
     /* From here on nothing interrupts: every step has a deadline of its own. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
+    notifier_close(MOVE(life->notifier));
     if (node->failed)
         log_error(TAGS(), "stopping: %s", node->failure.message);
 

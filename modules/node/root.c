@@ -40,8 +40,9 @@ int root_recall(const struct paths *paths, struct config *config, struct error *
     if (config->mode == MODE_UNSET || !config->domain)
         return error_set(
             err, ERROR_INVALID,
-            "the first start in %s needs --mode master|lite|autonomy and --domain NAME",
-            paths->root);
+            "the first start in %s needs --mode master|lite|autonomy and --domain NAME%s%s",
+            paths->root, config->file ? ", or mode and domainID in " : "",
+            config->file ? config->file : "");
     if (domain && (config->mode != mode || !text_equal(config->domain, domain)))
         return error_set(err, ERROR_INVALID,
                          "%s belongs to the %s node of %s; use another --root for a %s node of %s",

@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 
 #include "modules/node/child_host.h"
+#include "modules/node/cli_group.h"
 #include "modules/node/first_join.h"
 #include "modules/node/life.h"
+#include "modules/node/notifier.h"
 #include "modules/node/root.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
@@ -27,12 +29,13 @@ struct main_process {
     char *const *argv;
     struct config config;
     struct oom_scores scores;
+    gid_t cli_group;
     int lock_fd;
     char *made_folder; /* removed again unless the root gets made whole */
     struct child_host *host;
     struct first_join *join;
     int64_t began_ms;
-    bool was_ready;
+    bool has_admitted, was_ready;
 };
 
 static void destroy_root(void *arg)
@@ -123,7 +126,7 @@ static int claim_root(struct main_process *self, struct error *err)
         memory_release(&self->made_folder); /* another node won the race, and is using it */
         return -1;
     }
-    return 0;
+    return cli_group_prepare(node->paths, self->cli_group, err);
 }
 
 static int open_state(struct main_process *self, struct error *err)
@@ -174,6 +177,14 @@ static void on_modules_change(void *arg)
     struct node *node = &self->life.node;
     struct error err;
 
+    notifier_update(self->life.notifier);
+    if (!self->has_admitted && manager_hosted_are_ready(node->manager)) {
+        self->has_admitted = true;
+        if (cli_group_admit(node->paths, self->cli_group, &err) < 0) {
+            node_fail(node, &err);
+            return;
+        }
+    }
     if (node->controllers.in_child && !self->host && manager_hosted_are_ready(node->manager) &&
         child_host_start(node, self->argv, self->scores.controllers, &self->host, &err) < 0)
         node_fail(node, &err);
@@ -191,6 +202,7 @@ static void on_hangup(void *arg)
     AUTO(config_release) struct config fresh = { 0 };
     struct error err;
 
+    notifier_note_reload(self->life.notifier);
     if (config_load(self->sources, &fresh, &err) < 0) {
         log_error(TAGS(), "keeping the log level: %s", err.message);
         return;
@@ -218,6 +230,7 @@ static int bring_up(struct main_process *self, struct error *err)
     struct node *node = &self->life.node;
     enum controllers_mode where = self->config.controllers_mode;
 
+    self->life.notifier = notifier_new(node);
     umask(027);
     raise_descriptor_limit();
     if (claim_root(self, err) < 0 || open_state(self, err) < 0)
@@ -239,7 +252,8 @@ static int bring_up(struct main_process *self, struct error *err)
 static int load_config(struct main_process *self, const struct paths *paths, struct error *err)
 {
     if (config_load(self->sources, &self->config, err) < 0 ||
-        root_recall(paths, &self->config, err) < 0)
+        root_recall(paths, &self->config, err) < 0 ||
+        cli_group_find(self->config.cli_group, &self->cli_group, err) < 0)
         return -1;
     return first_join_check(&self->config, err);
 }

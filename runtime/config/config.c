@@ -52,6 +52,7 @@ void config_release(struct config *config)
     free_secret(config->join);
     free_secret(config->lite_deploy_token);
     free(config->domain);
+    free(config->cli_group);
     json_decref(config->api_sans);
     json_decref(config->sandbox_read_only);
     json_decref(config->sandbox_writable);

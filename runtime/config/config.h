@@ -57,6 +57,7 @@ struct config {
     int64_t port_offset;
     enum api_protocol api_protocol;
     json_t *api_sans; /* an array of host names and IP addresses */
+    char *cli_group;  /* NULL when unset */
 
     enum log_level log_level;
     enum log_format log_format;

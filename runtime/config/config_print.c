@@ -48,6 +48,7 @@ static void append_value(struct buf *out, const struct setting *setting, const v
         buf_printf(out, " %s", quantity_format_bytes(*(const int64_t *)field).text);
         break;
     case KIND_DOMAIN:
+    case KIND_GROUP:
         append_domain(out, *(char *const *)field);
         break;
     case KIND_LISTEN_ADDRESS:

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <pwd.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "runtime/base/alloc.h"
@@ -12,6 +11,7 @@
 #define TOKEN_MAX_BYTES 1024
 #define SYSTEM_PARENT "/var/lib"
 #define SYSTEM_ROOT SYSTEM_PARENT "/sotto"
+#define SERVICE_CONFIG_FOLDER "/etc/sotto"
 
 static const char *variable(const char *name)
 {
@@ -61,6 +61,21 @@ int paths_resolve(const char *root, struct paths *out, struct error *err)
         .socket = xasprintf("%s/var/run/api.sock", top),
     };
     return 0;
+}
+
+int paths_find(const char *root, struct paths *out, struct error *err)
+{
+    if (root || variable("SOTTO_ROOT") || access(SYSTEM_ROOT, F_OK) < 0)
+        return paths_resolve(root, out, err);
+
+    AUTO(memory_release) char *own = default_root();
+    return paths_resolve(own && access(own, F_OK) == 0 ? own : SYSTEM_ROOT, out, err);
+}
+
+bool paths_are_the_services(const struct paths *paths)
+{
+    return strcmp(paths->root, SYSTEM_ROOT) == 0 && access(SERVICE_CONFIG_FOLDER, F_OK) == 0 &&
+           access("/run/systemd/system", F_OK) == 0;
 }
 
 void paths_release(struct paths *paths)

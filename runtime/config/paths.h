@@ -1,7 +1,12 @@
 /* Where a node keeps its files. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "runtime/base/error.h"
+
+/* The mode of the folders through which a cliGroup may pass. */
+#define PATHS_SHARED_MODE 0710
 
 struct paths {
     char *root, *var;
@@ -20,7 +25,12 @@ struct paths {
  * make it; else ~/.local/state/sotto. It touches nothing.
  */
 int paths_resolve(const char *root, struct paths *out, struct error *err);
+/* The same, to call a node: a user who has no root of their own gets /var/lib/sotto if it exists.
+ */
+int paths_find(const char *root, struct paths *out, struct error *err);
 void paths_release(struct paths *paths);
+/* Whether this is the root of an installed sotto.service. */
+bool paths_are_the_services(const struct paths *paths);
 
 /* The API's token, without the line end that an editor may have added. The caller frees it. */
 int paths_read_token(const struct paths *paths, char **out, struct error *err);

@@ -73,6 +73,11 @@ const struct setting settings[SETTING_COUNT] = {
         HELP_AND_DEFAULT("for the API: MTLS, TLS or, on loopback, NOTLS", "MTLS"),
         .kind = KIND_CHOICE, FIELD(api_protocol), .choices = api_protocols,
     },
+    [SETTING_CLI_GROUP] = {
+        .key = "cliGroup", .flag = "cli-group", .value_name = "GROUP",
+        .help = "a group whose members may use the commands, besides the node's user",
+        .kind = KIND_GROUP, FIELD(cli_group),
+    },
     [SETTING_METRICS_LISTEN] = {
         .key = "metricsBindAddress", .flag = "metrics-bind-address", .value_name = "HOST:PORT",
         HELP_AND_DEFAULT("/metrics; 0 turns it off", "127.0.0.1:9091"),
@@ -297,6 +302,15 @@ static int parse_domain(UNUSED const struct setting *setting, const char *text, 
     return 0;
 }
 
+static int parse_group(UNUSED const struct setting *setting, const char *text, void *field,
+                       struct error *err)
+{
+    if (!*text || text[strspn(text, HOST_LABEL_CHARACTERS ".@")])
+        return error_set(err, ERROR_INVALID, "\"%.80s\" is not a group's name or number", text);
+    replace_text(field, text);
+    return 0;
+}
+
 static int parse_secret(UNUSED const struct setting *setting, const char *text, void *field,
                         struct error *err)
 {
@@ -429,6 +443,7 @@ static parse_fn *const parsers[KIND_COUNT] = {
     [KIND_CPU] = parse_quantity,
     [KIND_MEMORY] = parse_quantity,
     [KIND_DOMAIN] = parse_domain,
+    [KIND_GROUP] = parse_group,
     [KIND_SECRET] = parse_secret,
     [KIND_LISTEN_ADDRESS] = parse_listen_address,
     [KIND_REMOTE_ADDRESS] = parse_remote_address,

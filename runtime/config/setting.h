@@ -15,6 +15,7 @@ enum setting_id {
     SETTING_GRPC_LISTEN,
     SETTING_API_SANS,
     SETTING_API_PROTOCOL,
+    SETTING_CLI_GROUP,
     SETTING_METRICS_LISTEN,
     SETTING_PROBE_LISTEN,
     SETTING_PORT_OFFSET,
@@ -48,6 +49,7 @@ enum setting_kind {
     KIND_CPU,            /* int64_t, in thousandths of a core; not 0 */
     KIND_MEMORY,         /* int64_t, in bytes; not 0 */
     KIND_DOMAIN,         /* char * */
+    KIND_GROUP,          /* char *, the name or number of a group of users */
     KIND_SECRET,         /* char *, never shown */
     KIND_LISTEN_ADDRESS, /* struct address; the port offset moves its default */
     KIND_REMOTE_ADDRESS, /* struct address */
