@@ -206,9 +206,20 @@ static int prepare(struct warden *warden, struct error *err)
     sigaddset(&exits, SIGCHLD);
     sigprocmask(SIG_BLOCK, &exits, NULL);
     warden->exits_fd = signalfd(-1, &exits, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (warden->exits_fd < 0 || pipe2(warden->lifeline, O_CLOEXEC) < 0 ||
-        prctl(PR_SET_CHILD_SUBREAPER, 1UL) < 0)
+    if (warden->exits_fd < 0 || pipe2(warden->lifeline, O_CLOEXEC) < 0)
         return error_errno(err, "set up the warden");
+    return 0;
+}
+
+/* Every kernel that we run on knows this request, but qemu-user does not pass it on. */
+static int adopt_orphans(json_t *protections, struct error *err)
+{
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1UL) == 0)
+        return 0;
+    if (errno != EINVAL)
+        return error_errno(err, "set up the warden");
+    level_note_lack(protections, "subreaper",
+                    "a replica's daemons may outlive it, as under an emulator");
     return 0;
 }
 
@@ -220,7 +231,8 @@ static int report_for_duty(struct warden *warden, struct error *err)
                                         protections) };
 
     if (prepare(warden, err) < 0 ||
-        regime_settle(warden->charter, &warden->regime, protections, err) < 0)
+        regime_settle(warden->charter, &warden->regime, protections, err) < 0 ||
+        adopt_orphans(protections, err) < 0)
         return -1;
     warden->budgets = budgets_new(CGROUP_MEMBERSHIP, CGROUP_MOUNT, getppid());
     json_set_text(protections, "limits", budgets_kind(warden->budgets));
