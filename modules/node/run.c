@@ -14,6 +14,7 @@
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
 #include "runtime/net/listener.h"
+#include "runtime/store/soundness.h"
 #include "runtime/tls/identity.h"
 #include "supervisor/oom.h"
 #include "supervisor/process.h"
@@ -149,6 +150,9 @@ static int open_state(struct main_process *self, struct error *err)
         return -1;
     node->identity = identity;
     node_on_destroy(node, "identity", destroy_identity, identity);
+    if (access(node->paths->remembered, F_OK) == 0 &&
+        soundness_check_exists(node->paths->store, err) < 0)
+        return -1;
     if (store_open(node->loop, node->paths->store, &node->store, err) < 0)
         return -1;
     destroy_list_add(node->destroy, "store", STORE_CLOSE_DEADLINE_MS, destroy_store, node->store);

@@ -5,6 +5,7 @@
 #include "runtime/base/alloc.h"
 #include "runtime/base/text.h"
 #include "runtime/store/request.h"
+#include "runtime/store/soundness.h"
 
 #define APPLICATION_ID 0x536f7474 /* "Sott" */
 #define BUSY_TIMEOUT_MS 5000
@@ -65,11 +66,12 @@ struct database {
     int64_t revision;
 };
 
-DEFINE_RELEASE(database)
-
 static int failure(const struct database *database, struct error *err)
 {
-    return error_set(err, ERROR_FAILED, "%s", sqlite3_errmsg(database->sqlite));
+    int code = sqlite3_errcode(database->sqlite);
+
+    error_set(err, ERROR_FAILED, "%s", sqlite3_errmsg(database->sqlite));
+    return code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? soundness_advise(err) : -1;
 }
 
 static int execute(struct database *database, const char *sql, struct error *err)
@@ -163,8 +165,10 @@ static int select_records(struct database *database, enum statement which, const
     while ((result = sqlite3_step(row)) == SQLITE_ROW) {
         json_t *record;
 
-        if (read_record(row, &record, err) < 0)
-            return error_prefix(err, "%s %s is damaged", column_text(row, 0), column_text(row, 1));
+        if (read_record(row, &record, err) < 0) {
+            error_prefix(err, "%s %s is damaged", column_text(row, 0), column_text(row, 1));
+            return soundness_advise(err);
+        }
         json_array_append_new(records, record);
     }
     return result == SQLITE_DONE ? 0 : failure(database, err);
@@ -198,9 +202,11 @@ static int prepare_format(struct database *database, struct error *err)
         return error_set(err, ERROR_INVALID, "it is not a Sotto store");
     if (format > DATABASE_FORMAT)
         return error_set(err, ERROR_INVALID,
-                         "a newer release wrote it (format %lld; this release reads up to %d)",
+                         "a newer release wrote it (format %lld; this release reads up to %d); "
+                         "run that release, or restore a backup that this one made",
                          (long long)format, DATABASE_FORMAT);
-    if (execute(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", err) < 0)
+    if (soundness_check_quickly(database->sqlite, err) < 0 ||
+        execute(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", err) < 0)
         return -1;
     if (tables > 0)
         return 0;
@@ -246,6 +252,11 @@ void database_free(struct database *database)
         sqlite3_finalize(database->statements[i]);
     sqlite3_close(database->sqlite);
     free(database);
+}
+
+sqlite3 *database_sqlite(const struct database *database)
+{
+    return database->sqlite;
 }
 
 int database_read_live(struct database *database, json_t **out, struct error *err)

@@ -3,13 +3,18 @@
 
 #include "runtime/base/json.h"
 
+/* Each format has a fixture in tests/stores. `sotto backup` opens a store while its node runs. */
 #define DATABASE_FORMAT 1
+#define DATABASE_FILE "sotto.db"
 
 struct database;
 
-/* Creates the file if it is missing. One that is not ours, or is newer, is refused untouched. */
+/* Creates the file if it is missing. One that is foreign, newer or damaged is refused untouched. */
 int database_open(const char *path, struct database **out, struct error *err);
 void database_free(struct database *database);
+DEFINE_RELEASE(database)
+/* For snapshot.h and soundness.h. */
+struct sqlite3 *database_sqlite(const struct database *database);
 
 /* The live records, oldest first. */
 int database_read_live(struct database *database, json_t **out, struct error *err);

@@ -155,7 +155,7 @@ static void local_free(void *self)
 int store_open(struct loop *loop, const char *folder, struct store **out, struct error *err)
 {
     static const struct store_backend backend = { local_commit, local_query, local_free };
-    AUTO(memory_release) char *path = xasprintf("%s/sotto.db", folder);
+    AUTO(memory_release) char *path = xasprintf("%s/" DATABASE_FILE, folder);
     AUTO(json_release) json_t *live = NULL;
     struct local *local = NEW(struct local);
 
