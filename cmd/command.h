@@ -50,9 +50,10 @@ extern const struct command start_command, init_command, version_command, status
 extern const struct command logs_command, drain_command, undrain_command;
 extern const struct command man_page_command, complete_command;
 extern const struct command peer_invite_command, peer_join_command, peer_ls_command,
-    peer_rm_command;
+    peer_set_command, peer_rm_command;
 extern const struct command data_add_command, data_get_command, data_ls_command, data_show_command;
 extern const struct command data_rm_command;
+extern const struct command backup_command, restore_command, support_bundle_command;
 extern const struct command data_grant_command, data_grants_command, data_revoke_command;
 extern const struct command node_ls_command, node_rm_command;
 extern const struct command node_admit_command, node_revoke_command;

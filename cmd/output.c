@@ -5,7 +5,7 @@
 
 #include "runtime/base/text.h"
 
-int output_open(struct output *output, const char *path, struct error *err)
+static int open_with(struct output *output, const char *path, bool is_private, struct error *err)
 {
     struct stat status;
 
@@ -26,12 +26,34 @@ int output_open(struct output *output, const char *path, struct error *err)
 
     /* A file that is replaced keeps its permissions, and the links that lead to it. */
     AUTO(memory_release) char *real = exists ? realpath(path, NULL) : NULL;
-    if (new_file_open(&output->file, real ? real : path, exists ? 0600 : 0666, err) < 0)
+    if (new_file_open(&output->file, real ? real : path, exists || is_private ? 0600 : 0666, err) <
+        0)
         return -1;
-    if (exists)
+    if (exists && !is_private)
         fchmod(output->file.fd, status.st_mode & 0777);
     output->target = (struct client_file){ output->file.fd, path };
     return 0;
+}
+
+int output_open(struct output *output, const char *path, struct error *err)
+{
+    return open_with(output, path, false, err);
+}
+
+int output_open_archive(struct output *output, const char *path, struct error *err)
+{
+    if (open_with(output, path, true, err) < 0)
+        return -1;
+    if (isatty(output->target.fd))
+        return error_set(err, ERROR_INVALID,
+                         "a terminal would garble the archive; name a file, or redirect stdout, "
+                         "with no -t for `docker exec`");
+    return 0;
+}
+
+int output_commit(struct output *output, struct error *err)
+{
+    return output->file.fd >= 0 ? new_file_commit(&output->file, err) : 0;
 }
 
 int output_save_table(struct output *output, struct client *client, const char *table,
@@ -40,7 +62,7 @@ int output_save_table(struct output *output, struct client *client, const char *
     if (client_download(client, "/sotto/v1/data/download", json_pack("{ss}", "table", table),
                         output->target, err) < 0)
         return -1;
-    return output->file.fd >= 0 ? new_file_commit(&output->file, err) : 0;
+    return output_commit(output, err);
 }
 
 void output_release(struct output *output)

@@ -1,4 +1,4 @@
-/* Where a table is saved: stdout, or a file that appears whole or not at all. */
+/* Where a table or an archive is saved: stdout, or a file that appears whole or not at all. */
 #pragma once
 
 #include "cmd/client.h"
@@ -13,6 +13,9 @@ struct output {
 
 /* A `path` of NULL or "-" means stdout. It changes no file yet, so call it before any long work. */
 int output_open(struct output *output, const char *path, struct error *err);
+/* The same for a tar archive: no terminal gets one, and only its owner may read the file. */
+int output_open_archive(struct output *output, const char *path, struct error *err);
+int output_commit(struct output *output, struct error *err);
 int output_save_table(struct output *output, struct client *client, const char *table,
                       struct error *err);
 void output_release(struct output *output);

@@ -158,6 +158,39 @@ const struct command peer_ls_command = {
     .run = run_ls,
 };
 
+static int run_set(struct args *args, struct error *err)
+{
+    const char *domain = args_operand(args, 0), *address = args_text(args, "address");
+    AUTO(json_release) json_t *peer = NULL;
+    struct address parsed;
+
+    if (name_check_domain(domain, err) < 0)
+        return -1;
+    if (address_parse_remote(address, &parsed, err) < 0)
+        return error_prefix(err, "--address");
+    if (client_call(args->client, "/sotto/v1/peer/set",
+                    json_pack("{ss ss}", "domain", domain, "address", address), &peer, err) < 0)
+        return -1;
+    print_line(stdout, "This node now dials %s at %s; `sotto peer ls` shows the link.", domain,
+               json_get_text(peer, "address"));
+    return 0;
+}
+
+const struct command peer_set_command = {
+    .name = "peer set",
+    .operands = "DOMAIN",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Change where this node dials a peer, whose key stays pinned",
+    .options =
+        (const struct option[]){
+            { "address", "HOST:PORT", "the peer's new address", REQUIRED },
+            { NULL },
+        },
+    .calls_node = true,
+    .run = run_set,
+};
+
 static int run_rm(struct args *args, struct error *err)
 {
     const char *domain = args_operand(args, 0);

@@ -1,6 +1,7 @@
-# A module links only what lies below it, never another module.
+# A module links only what lies below it, never another module. backup and unpack are no modules of a
+# node, and share the tar reader.
 set(modules agent api controller datamesh domainroute gateway interconn scheduler uplink
-            engines/psi unpack)
+            engines/psi unpack backup)
 foreach(module ${modules})
   get_filename_component(name ${module} NAME)
   sotto_library(sotto_${name} ${module} sotto_supervisor)
@@ -13,6 +14,7 @@ find_library(ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
 find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
 find_library(Z_LIBRARY NAMES libz.a z REQUIRED)
 target_link_libraries(sotto_unpack PUBLIC ${ARCHIVE_LIBRARY} ${ZSTD_LIBRARY} ${Z_LIBRARY})
+target_link_libraries(sotto_backup PUBLIC sotto_unpack)
 
 sotto_library(sotto_modules node ${libraries})
 target_sources(sotto_modules PRIVATE table.c)

@@ -5,8 +5,8 @@ BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libcurl4-openssl-de
     libjansson-dev libnghttp2-dev libsodium-dev libsqlite3-dev libssl-dev libutf8proc-dev
     libyaml-dev node-llhttp libarchive-dev libseccomp-dev libzstd-dev zlib1g-dev)
 TEST_PACKAGES=(libcmocka-dev python3 python3-cryptography python3-h2 python3-pytest
-    python3-pytest-xdist python3-grpcio curl util-linux nginx-light busybox-static buildah runc)
-TEST_PACKAGES+=(dpkg-dev file man-db systemd)
+    python3-pytest-xdist python3-grpcio curl util-linux nginx-light busybox-static buildah runc
+    age dpkg-dev file man-db systemd)
 LINT_PACKAGES=(clang-format clang-tidy mypy shellcheck)
 BENCH_PACKAGES=(python3 supervisor iproute2 util-linux bubblewrap)
 

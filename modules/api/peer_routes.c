@@ -152,6 +152,54 @@ int route_peer_list(struct api_request *request, UNUSED struct error *err)
     return 0;
 }
 
+static int check_movable(const struct node *node, const char *domain, struct error *err)
+{
+    const struct docs *live = store_live(node->store);
+    enum peer_role role = peer_role_of(live, domain);
+    const char *fingerprint;
+
+    if (peer_fingerprint(live, domain, &fingerprint, err) < 0)
+        return -1;
+    if (role == PEER_INTRODUCED)
+        return error_set(err, ERROR_REFUSED, "the address of %s comes from %s, which introduced it",
+                         domain, peer_contact(live, domain));
+    if (role == PEER_LITE)
+        return error_set(
+            err, ERROR_REFUSED,
+            "%s is a lite, which dials its master and gives its own --advertise address", domain);
+    if (role == PEER_MASTER && *node->config->master_endpoint.host)
+        return error_set(err, ERROR_REFUSED,
+                         "the setting masterEndpoint gives the address of %s; change that instead",
+                         domain);
+    return 0;
+}
+
+int route_peer_set(struct api_request *request, struct error *err)
+{
+    const char *domain, *given = json_get_text(request->params, "address");
+    struct address address;
+    struct txn txn = { 0 };
+
+    if (json_check_keys(request->params, (const char *[]){ "domain", "address", NULL }, err) < 0 ||
+        api_name(request->params, "domain", &domain, err) < 0)
+        return -1;
+    if (!given)
+        return error_set(err, ERROR_INVALID, "there is nothing to set; give an address");
+    if (address_parse_remote(given, &address, err) < 0)
+        return error_prefix(err, "address");
+    if (check_movable(request->node, domain, err) < 0)
+        return -1;
+
+    const struct doc *peer = docs_get(store_live(request->node->store), KIND_PEER, domain);
+    struct address_text text = address_format(&address);
+    json_t *moved = json_copy(peer->body);
+    json_set_text(moved, "address", text.text);
+    txn_update(&txn, peer, moved);
+    api_commit(request, &txn, json_pack("{ss ss}", "domain", domain, "address", text.text),
+               "set the address of %s to %s", domain, text.text);
+    return 0;
+}
+
 int route_peer_remove(struct api_request *request, struct error *err)
 {
     const struct docs *live = store_live(request->node->store);

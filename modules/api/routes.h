@@ -9,8 +9,10 @@ const struct api_route *api_route_find(const char *path);
 const struct api_route *api_route_for_lite(const char *path);
 
 api_step_fn route_health, route_status, route_drain, route_undrain;
+api_step_fn route_diagnostics;
 
 api_step_fn route_peer_invite, route_peer_join, route_peer_list, route_peer_remove;
+api_step_fn route_peer_set;
 json_t *peer_describe(const struct node *node, const struct doc *peer);
 json_t *peers_describe(const struct node *node);
 /* Whether it is a peer on a master's word to which we need no link now, or ever. */

@@ -97,6 +97,9 @@ const char *sandbox_level_name(enum sandbox_level level);
 /* SANDBOX_UNSET for an unknown name or NULL. */
 enum sandbox_level sandbox_level_parse(const char *name);
 
+/* Appends a line "KEY: VALUE" for each setting that has a value. A secret's is "(redacted)". */
+void config_describe(const struct config *config, struct buf *out);
+
 struct config_flag {
     const char *name;       /* "log-level" */
     const char *value_name; /* "LEVEL" */

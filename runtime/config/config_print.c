@@ -97,6 +97,42 @@ static void append_setting(struct buf *out, struct draft *draft, enum setting_id
     buf_append_text(out, "\n");
 }
 
+static bool has_value(const struct setting *setting, const void *field)
+{
+    switch (setting->kind) {
+    case KIND_CHOICE:
+        return setting->choices[*(const int *)field] != NULL;
+    case KIND_NUMBER:
+    case KIND_CPU:
+    case KIND_MEMORY:
+        return setting->fallback || *(const int64_t *)field != 0;
+    case KIND_SWITCH:
+        return true;
+    case KIND_LISTEN_ADDRESS:
+    case KIND_REMOTE_ADDRESS:
+    case KIND_ENDPOINT:
+        return setting->fallback || *((const struct address *)field)->host;
+    case KIND_HOST_LIST:
+    case KIND_PATH_LIST:
+        return json_array_size(*(json_t *const *)field) > 0;
+    default: /* the texts */
+        return *(char *const *)field != NULL;
+    }
+}
+
+void config_describe(const struct config *config, struct buf *out)
+{
+    for (const struct setting *setting = settings; setting < settings + SETTING_COUNT; setting++) {
+        const void *field = (const char *)config + setting->offset;
+
+        if (!has_value(setting, field))
+            continue;
+        buf_printf(out, "%s:%s", setting->key, setting->kind == KIND_SECRET ? " (redacted)" : "");
+        append_value(out, setting, field);
+        buf_append_text(out, "\n");
+    }
+}
+
 int config_print(const json_t *flags, struct buf *out, struct error *err)
 {
     AUTO(draft_release) struct draft draft;

@@ -24,9 +24,13 @@ bool message_names(const json_t *message, const char *subject)
 
 bool message_is_news(const json_t *message, const json_t *before)
 {
-    if (attempt_of(message) != attempt_of(before))
-        return attempt_of(message) > attempt_of(before);
-    return json_get_int(message, "sequence") > json_get_int(before, "sequence");
+    int64_t sequence = json_get_int(message, "sequence");
+    bool follows = sequence > json_get_int(before, "sequence");
+
+    /* A restored node may have forgotten an attempt. */
+    if (attempt_of(message) == attempt_of(before) || (follows && sequence >= SEQUENCE_RESTORED_MIN))
+        return follows;
+    return attempt_of(message) > attempt_of(before);
 }
 
 static json_t *envelope(const char *type, const json_t *job)
@@ -155,7 +159,9 @@ static int read_state(const json_t *message, json_t *job, int64_t now_ms, struct
 
     if (state == JOB_STATE_COUNT)
         return error_set(err, ERROR_INVALID, "its state is unknown");
-    if (attempt_of(message) < attempt_of(job) || attempt_of(message) > JOB_MAX_ATTEMPTS)
+    /* To cancel a job is to end every attempt, even one that a restored authority has forgotten. */
+    if ((attempt_of(message) < attempt_of(job) && state != JOB_CANCELLED) ||
+        attempt_of(message) > JOB_MAX_ATTEMPTS)
         return error_set(err, ERROR_INVALID, "its attempt is past, or over the limit");
     JSON_FOREACH(task, job_tasks(job))
         if (read_task(message, job, task, now_ms, err) < 0)
@@ -164,7 +170,7 @@ static int read_state(const json_t *message, json_t *job, int64_t now_ms, struct
         read_waits(job_state_is_end(state) ? NULL : message, job, err) < 0)
         return -1;
     job_set_state(job, state, now_ms);
-    json_set_int(job, "attempt", attempt_of(message));
+    json_set_int(job, "attempt", MAX(attempt_of(message), attempt_of(job)));
     json_object_del(job, "given_up");
     return 0;
 }

@@ -17,6 +17,8 @@
 
 /* Far above real use, and far enough below overflow to count on from. */
 #define COUNTER_MAX (INT64_C(1) << 52)
+/* Only a node that was restored from a backup numbers its messages from here on. */
+#define SEQUENCE_RESTORED_MIN (INT64_C(1) << 40)
 
 /* Yields the cause with which a message is refused, and notes why for our own log. */
 #define refuse(why, cause, ...) (error_write(why, ERROR_REFUSED, __VA_ARGS__), (cause))
