@@ -127,7 +127,7 @@ static int add_node(struct bundle *bundle, struct error *err)
     struct error why;
 
     if (client_call(bundle->args->client, "/sotto/v1/status", NULL, &status, &why) < 0) {
-        buf_printf(&bundle->notes, "No status and no metrics: %s.\n", why.message);
+        buf_printf(&bundle->notes, "No status and no metrics: %s\n", why.message);
         return add_settings_from_file(bundle, err);
     }
 
@@ -136,7 +136,7 @@ static int add_node(struct bundle *bundle, struct error *err)
     if (add_text(bundle, "status.json", text, err) < 0)
         return -1;
     if (!answer) {
-        buf_printf(&bundle->notes, "No metrics: %s.\n", why.message);
+        buf_printf(&bundle->notes, "No metrics: %s\n", why.message);
         return add_settings_from_file(bundle, err);
     }
     if (add_text(bundle, "metrics.txt", json_get_text(answer, "metrics"), err) < 0)
@@ -182,7 +182,7 @@ static int add_logs(struct bundle *bundle, struct error *err)
         if (read_tail(path, left, &lines, &is_cut, &why) < 0) {
             if (age > 0 && why.code == ERROR_NOT_FOUND)
                 break;
-            buf_printf(&bundle->notes, "A log is missing: %s.\n", why.message);
+            buf_printf(&bundle->notes, "A log is missing: %s\n", why.message);
             if (why.code != ERROR_NOT_FOUND)
                 break;
             continue;

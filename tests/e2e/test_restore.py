@@ -8,6 +8,7 @@ from jobs import TRUSTING, add_app, await_clean, job, join, submit, task
 from lites import Site
 from manual import blocks, shell
 from scenario import CUSTOMERS, EXPECTED, MEMBERS, only_in_process, psi
+from test_lying_peers import stored
 from test_servings import await_rollout, await_status, model, send, serving
 
 pytestmark = only_in_process
@@ -232,6 +233,11 @@ def test_a_serving_goes_on(new_node, lost, replace):
 
     await_status(two.alice, "bob", generation=2, available=1)
     await_status(two.bob, "alice", generation=2, available=1)
+    heard = {
+        "alice": stored(two.bob, "serving")["score"]["heard"],
+        "bob": stored(two.alice, "serving")["score"]["reports"]["bob"]["sequence"],
+    }
+    assert heard[lost] > 1 << 40
 
 
 def test_invitations_are_withdrawn_and_grants_can_be(granted, alice, bob, new_node, replace):

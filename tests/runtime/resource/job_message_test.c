@@ -131,12 +131,36 @@ static void a_report_leaves_without_what_is_for_the_owner_alone(UNUSED void **st
                          " 'serial': 1, 'request': 'stop'}");
 }
 
+static void only_a_restored_nodes_report_on_an_earlier_attempt_is_news(UNUSED void **state)
+{
+    const json_int_t leapt = SEQUENCE_RESTORED_MIN;
+    const struct {
+        json_int_t attempt, sequence, known_attempt, known_sequence;
+        bool is_news;
+    } cases[] = {
+        { 1, 9, 2, 5, false },         { 1, leapt, 2, 5, true },  { 1, leapt, 2, leapt + 1, false },
+        { 2, leapt, 2, leapt, false }, { 2, 9, 2, leapt, false }, { 3, 1, 2, leapt, true },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO(json_release)
+        json_t *report =
+            json_pack("{sI sI}", "attempt", cases[i].attempt, "sequence", cases[i].sequence);
+        AUTO(json_release)
+        json_t *known = json_pack("{sI sI}", "attempt", cases[i].known_attempt, "sequence",
+                                  cases[i].known_sequence);
+
+        assert_int_equal(message_is_news(report, known), cases[i].is_news);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_job_crosses_with_its_state_and_without_our_times_or_keys),
         cmocka_unit_test(a_job_message_that_makes_no_sense_is_refused),
         cmocka_unit_test(a_report_keeps_only_what_this_release_knows),
+        cmocka_unit_test(only_a_restored_nodes_report_on_an_earlier_attempt_is_news),
         cmocka_unit_test(waits_that_cross_are_bounded_in_number_and_in_time),
         cmocka_unit_test(a_report_leaves_without_what_is_for_the_owner_alone),
     };
