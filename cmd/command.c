@@ -12,6 +12,7 @@ static const struct command *const commands[] = {
     &start_command,
     &init_command,
     &status_command,
+    &ready_command,
     &logs_command,
     &drain_command,
     &undrain_command,

@@ -47,7 +47,7 @@ const struct command *command_at(size_t index);
 int command_line_run(char *const *argv);
 
 extern const struct command start_command, init_command, version_command, status_command;
-extern const struct command logs_command, drain_command, undrain_command;
+extern const struct command ready_command, logs_command, drain_command, undrain_command;
 extern const struct command man_page_command, complete_command;
 extern const struct command peer_invite_command, peer_join_command, peer_ls_command,
     peer_set_command, peer_rm_command;

@@ -23,21 +23,22 @@ int route_status(struct api_request *request, UNUSED struct error *err)
 {
     struct node *node = request->node;
     const json_t *machine = docs_body(store_live(node->store), KIND_MACHINE, node->config->domain);
+    const char *held = manager_hold_reason(node->manager);
     json_t *modules = manager_describe(node->manager);
     json_t *controllers = node->controllers.in_child
                               ? json_pack("{si si}", "pid", (int)node->controllers.pid, "restarts",
                                           (int)node->controllers.restarts)
                               : json_null();
 
-    api_succeed(request,
-                json_pack("{ss ss si sb sb ss ss so so so so so* sO*}", "domain",
-                          node->config->domain, "mode", mode_name(node->config->mode), "pid",
-                          (int)getpid(), "ready", manager_is_ready(node->manager), "draining",
-                          drain_is_on(store_live(node->store)), "version", SOTTO_VERSION,
-                          "fingerprint", identity_fingerprint(node->identity), "ports",
-                          describe_ports(node), "modules", modules, "controllers", controllers,
-                          "peers", peers_describe(node), "capacity",
-                          node->datamesh ? capacity_describe(node) : NULL, "sandbox",
-                          json_object_get(machine, "sandbox")));
+    api_succeed(
+        request,
+        json_pack("{ss ss si sb sb ss ss so so so so so* sO* so*}", "domain", node->config->domain,
+                  "mode", mode_name(node->config->mode), "pid", (int)getpid(), "ready",
+                  manager_is_ready(node->manager), "draining", drain_is_on(store_live(node->store)),
+                  "version", SOTTO_VERSION, "fingerprint", identity_fingerprint(node->identity),
+                  "ports", describe_ports(node), "modules", modules, "controllers", controllers,
+                  "peers", peers_describe(node), "capacity",
+                  node->datamesh ? capacity_describe(node) : NULL, "sandbox",
+                  json_object_get(machine, "sandbox"), "reason", held ? json_text(held) : NULL));
     return 0;
 }
