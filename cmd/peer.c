@@ -1,6 +1,7 @@
 #include "cmd/peer.h"
 
 #include <poll.h>
+#include <string.h>
 
 #include "cmd/args.h"
 #include "cmd/client.h"
@@ -12,6 +13,18 @@
 
 #define LINK_WAIT_MS (30 * SECOND_MS)
 #define LINK_POLL_MS 10
+#define CONTAINER_ID_DIGITS 12
+
+static void warn_of_guess(const char *address, const char *guest)
+{
+    print_line(stderr, "Warning: the address %s is a guess. If %s cannot reach it, use --address.",
+               address, guest);
+    /* This name may well work today, which makes it the worse guess. */
+    if (strspn(address, "0123456789abcdef") == CONTAINER_ID_DIGITS &&
+        address[CONTAINER_ID_DIGITS] == ':')
+        print_line(stderr, "Warning: it looks like a container's id, which ends with the "
+                           "container. Start the node with --advertise HOST:PORT.");
+}
 
 static int run_invite(struct args *args, struct error *err)
 {
@@ -32,9 +45,7 @@ static int run_invite(struct args *args, struct error *err)
         return -1;
 
     if (json_get_bool(made, "address_guessed"))
-        print_line(stderr,
-                   "Warning: the address %s is a guess. If %s cannot reach it, use --address.",
-                   json_get_text(made, "address"), guest);
+        warn_of_guess(json_get_text_or(made, "address", ""), guest);
 
     AUTO(memory_release)
     char *use = is_lite ? xasprintf("start --mode lite --domain %s --join LINE", guest)
