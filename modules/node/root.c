@@ -24,28 +24,12 @@ static int read_remembered(const char *path, json_t **out, struct error *err)
     return 0;
 }
 
-/* A container's user is seldom the owner of a folder that is mounted for it, so name both. */
-static int blame_owner(const struct paths *paths, struct error *err)
-{
-    const char *folder = access(paths->var, F_OK) == 0 ? paths->var : paths->root;
-    struct error cause = *err;
-    struct stat status;
-
-    if (stat(folder, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid == geteuid() ||
-        access(folder, W_OK | X_OK) == 0 || errno != EACCES)
-        return -1;
-    return error_set(err, cause.code,
-                     "%s; %s belongs to user %u, and the node runs as user %u: change its owner "
-                     "with `chown -R`, or run the node as that one",
-                     cause.message, folder, (unsigned)status.st_uid, (unsigned)geteuid());
-}
-
 int root_recall(const struct paths *paths, struct config *config, struct error *err)
 {
     AUTO(json_release) json_t *remembered = NULL;
 
     if (read_remembered(paths->remembered, &remembered, err) < 0)
-        return blame_owner(paths, err);
+        return -1;
 
     const char *domain = json_get_text(remembered, "domain");
     enum mode mode = mode_parse(json_get_text(remembered, "mode"));
@@ -87,12 +71,8 @@ int root_lock(const struct paths *paths, int *fd, struct error *err)
         return 0;
 
     AUTO(fd_release) int opened = open(paths->lock, O_CREAT | O_RDWR | O_CLOEXEC, 0600);
-    if (opened < 0 && (errno == ENOENT || errno == ENOTDIR))
-        return 0;
-    if (opened < 0) {
-        error_errno(err, "open %s", paths->lock);
-        return blame_owner(paths, err);
-    }
+    if (opened < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : error_errno(err, "open %s", paths->lock);
     if (fcntl(opened, F_SETLK, &lock) == 0) {
         *fd = fd_move(&opened);
         return 0;
@@ -104,6 +84,20 @@ int root_lock(const struct paths *paths, int *fd, struct error *err)
         return error_set(err, ERROR_EXISTS, "another node is running in %s", paths->root);
     return error_set(err, ERROR_EXISTS, "another node, pid %d, is running in %s", (int)lock.l_pid,
                      paths->root);
+}
+
+void root_blame_owner(const struct paths *paths, struct error *err)
+{
+    const char *folder = access(paths->var, F_OK) == 0 ? paths->var : paths->root;
+    struct error cause = *err;
+    struct stat status;
+
+    if (strstr(cause.message, strerror(EACCES)) && access(folder, W_OK | X_OK) < 0 &&
+        stat(folder, &status) == 0 && status.st_uid != geteuid())
+        error_write(err, cause.code,
+                    "%s; %s belongs to user %u, and the node runs as user %u: change its owner "
+                    "with `chown -R`, or run the node as that one",
+                    cause.message, folder, (unsigned)status.st_uid, (unsigned)geteuid());
 }
 
 static char *first_missing(const char *path)
@@ -127,7 +121,7 @@ int root_make_folders(const struct paths *paths, char **out_made, struct error *
     *out_made = first_missing(paths->var);
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
         if (fs_make_folders(folders[i], 0750, err) < 0)
-            return blame_owner(paths, err);
+            return -1;
     return *out_made ? fs_sync_folder(paths->root, err) : 0;
 }
 

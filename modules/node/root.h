@@ -15,3 +15,6 @@ int root_lock(const struct paths *paths, int *fd, struct error *err);
 int root_make_folders(const struct paths *paths, char **out_made, struct error *err);
 /* Undoes a first start: removes var, and the folders above it up to `made` that are then empty. */
 void root_unmake(const struct paths *paths, const char *made);
+
+/* If a start was denied access to a root of another user's, as is usual in a container, says so. */
+void root_blame_owner(const struct paths *paths, struct error *err);

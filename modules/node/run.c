@@ -274,11 +274,14 @@ int node_run(const struct config_sources *sources, const struct paths *paths, ch
     self.life.node.config = &self.config;
     self.life.node.paths = paths;
     if (load_config(&self, paths, &err) < 0 || life_begin(&self.life, on_hangup, &self, &err) < 0) {
+        root_blame_owner(paths, &err);
         error_print(&err);
         status = err.code == ERROR_INVALID ? EXIT_USAGE : EXIT_FAILURE;
     } else {
-        if (bring_up(&self, &err) < 0)
+        if (bring_up(&self, &err) < 0) {
+            root_blame_owner(paths, &err);
             node_fail(&self.life.node, &err);
+        }
         status = life_run(&self.life);
     }
     config_release(&self.config);

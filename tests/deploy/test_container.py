@@ -135,7 +135,8 @@ def test_a_folder_of_the_host_serves_its_owner_and_no_other_user(host):
     assert "Read-only file system" in host.failure("docker exec alice sotto demo")
     assert host.shell("docker exec -e TMPDIR=/var/lib/sotto alice sotto demo").count("\n") > 1
     assert (state / "var/certs/domain.key").stat().st_uid == 1234
-    assert complaint in host.failure(as_usual)
+    state.chmod(0o700)
+    assert complaint in host.failure(as_usual, status=2)
 
 
 def test_an_engine_image_runs_with_the_options_that_the_manual_names(host):
