@@ -118,6 +118,15 @@ class ContainerHost:
     def json(self, command):
         return json.loads(self.shell(command))
 
+    def pin_bridge(self, network):
+        """
+        Podman's bridge takes the lowest hardware address among its ports, unless one was set. When
+        that changes, the other containers lose their name server until their ARP entry expires.
+        """
+        [bridge] = (n["network_interface"] for n in self.json(f"docker network inspect {network}"))
+        address = self.shell(f"busybox ip link show {bridge}").partition("link/ether")[2].split()[0]
+        self.shell(f"busybox ip link set {bridge} address {address}")
+
     def clear(self):
         """Removes all but the images."""
         self.shell("docker rm -af -t 0; docker volume prune -f; docker network prune -f")

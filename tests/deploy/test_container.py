@@ -116,6 +116,7 @@ def test_two_containers_run_a_psi_and_another_after_one_is_replaced(host):
 
     address = "docker inspect -f '{{.NetworkSettings.Networks.sotto.IPAddress}}' alice"
     old_address = host.shell(address)
+    host.pin_bridge("sotto")
     host.shell(*blocks("Replacing a container"))
     assert rows(host.cwd / "again.csv") == EXPECTED
     assert status(host)["fingerprint"] == before["fingerprint"]
