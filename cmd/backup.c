@@ -1,14 +1,12 @@
 #include "modules/backup/backup.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
-#include <sys/stat.h>
 
 #include "cmd/args.h"
 #include "cmd/diagnostics.h"
 #include "cmd/interrupt.h"
 #include "cmd/output.h"
+#include "cmd/owner.h"
 #include "cmd/print.h"
 #include "modules/node/root.h"
 #include "runtime/base/clock.h"
@@ -45,10 +43,12 @@ static int run_backup(struct args *args, struct error *err)
     AUTO(output_release) struct output output = OUTPUT_INIT;
     AUTO(config_release) struct config config = { .mode = MODE_UNSET };
     AUTO(json_release) json_t *summary = NULL;
+    AUTO(visit_end) struct visit visit = { 0 };
     struct error absent;
 
     if (output_open_archive(&output, args_operand(args, 0), err) < 0 ||
-        check_readable(&args->paths, err) < 0 || root_recall(&args->paths, &config, err) < 0)
+        check_readable(&args->paths, err) < 0 || owner_visit(&args->paths, &visit, err) < 0 ||
+        root_recall(&args->paths, &config, err) < 0)
         return -1;
 
     AUTO(json_release) json_t *diagnostics = diagnostics_fetch(args, &absent);
@@ -57,7 +57,10 @@ static int run_backup(struct args *args, struct error *err)
     config.file = diagnostics_config_file(args, diagnostics);
     if (output.file.temporary) /* else a signal leaves nothing to tidy up */
         interrupt_catch();
-    if (backup_write(&spec, &summary, err) < 0 || output_commit(&output, err) < 0) {
+
+    int result = backup_write(&spec, &summary, err);
+    visit_end(&visit);
+    if (result < 0 || output_commit(&output, err) < 0) {
         err->code = ERROR_FAILED; /* a bad store is no wrong usage */
         return -1;
     }
@@ -84,21 +87,6 @@ const struct command backup_command = {
     .calls_node = true,
     .run = run_backup,
 };
-
-/* Under sudo, the files must still be those of the user who owns the root and will run the node. */
-static int become_owner(const char *root, struct error *err)
-{
-    struct stat status;
-
-    if (geteuid() != 0 || stat(root, &status) < 0 || status.st_uid == 0)
-        return 0;
-
-    const struct passwd *owner = getpwuid(status.st_uid);
-    if (setgroups(0, NULL) < 0 || setgid(owner ? owner->pw_gid : status.st_gid) < 0 ||
-        setuid(status.st_uid) < 0)
-        return error_errno(err, "become the owner of %s", root);
-    return 0;
-}
 
 static void print_restored(const struct args *args, const json_t *summary)
 {
@@ -147,7 +135,7 @@ static int run_restore(struct args *args, struct error *err)
     if (isatty(fd))
         return error_set(err, ERROR_INVALID, "stdin is a terminal; name the backup, or pipe it in");
     if (paths_resolve(args_text(args, "root"), &args->paths, err) < 0 ||
-        become_owner(args->paths.root, err) < 0)
+        owner_become(&args->paths, err) < 0)
         return -1;
     interrupt_catch();
     if (backup_restore(&spec, &summary, err) < 0)

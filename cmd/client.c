@@ -3,6 +3,7 @@
 #include "cmd/curl.h"
 #include "cmd/denial.h"
 #include "cmd/interrupt.h"
+#include "cmd/owner.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/fs.h"
 #include "runtime/base/text.h"
@@ -63,7 +64,7 @@ static int prepare(struct client *client, struct error *err)
     fd_release(&client->socket_folder_fd);
     if (denial_applies(client->paths->token, R_OK) || denial_applies(client->paths->socket, W_OK))
         return denial_explain(client->paths, err);
-    if (paths_read_token(client->paths, &token, err) < 0 ||
+    if (owner_read_token(client->paths, &token, err) < 0 ||
         unix_address(client->paths->socket, &client->socket, &client->socket_folder_fd, err) < 0)
         return err->code == ERROR_NOT_FOUND ? not_running(client, err) : -1;
     if (curl_load(&client->curl, err) < 0)

@@ -6,6 +6,7 @@
 #include "cmd/denial.h"
 #include "cmd/interrupt.h"
 #include "cmd/job_follow.h"
+#include "cmd/owner.h"
 #include "cmd/print.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
@@ -102,6 +103,7 @@ static int read_options(const struct args *args, struct reading *reading, int64_
 static int run(struct args *args, struct error *err)
 {
     int64_t since_ms = 0, deadline_ms;
+    AUTO(visit_end) struct visit visit = { 0 };
     struct reading reading;
     int result;
 
@@ -111,6 +113,8 @@ static int run(struct args *args, struct error *err)
         return -1;
     if (denial_applies(args->paths.log, R_OK))
         return denial_explain(&args->paths, err);
+    if (owner_visit(&args->paths, &visit, err) < 0)
+        return -1;
 
     AUTO(log_trail_release) struct log_trail trail = LOG_TRAIL_INIT(args->paths.log, since_ms);
     interrupt_catch();

@@ -11,6 +11,7 @@
 #include "cmd/args.h"
 #include "cmd/diagnostics.h"
 #include "cmd/output.h"
+#include "cmd/owner.h"
 #include "cmd/print.h"
 #include "modules/backup/tar_writer.h"
 #include "runtime/base/alloc.h"
@@ -196,6 +197,19 @@ static int add_logs(struct bundle *bundle, struct error *err)
     return 0;
 }
 
+static int add_all(struct bundle *bundle, struct error *err)
+{
+    AUTO(visit_end) struct visit visit = { 0 };
+    struct error ignored;
+
+    if (owner_visit(&bundle->args->paths, &visit, err) < 0)
+        return -1;
+    paths_read_token(&bundle->args->paths, &bundle->token, &ignored);
+    if (add_system(bundle, err) < 0 || add_node(bundle, err) < 0 || add_logs(bundle, err) < 0)
+        return -1;
+    return add(bundle, "notes.txt", &bundle->notes, err);
+}
+
 static char *default_name(int64_t now_ms)
 {
     time_t now = now_ms / SECOND_MS;
@@ -212,16 +226,13 @@ static int run(struct args *args, struct error *err)
     AUTO(memory_release) char *path = given ? xstrdup(given) : default_name(now_ms);
     AUTO(output_release) struct output output = OUTPUT_INIT;
     AUTO(bundle_release) struct bundle bundle = { .args = args };
-    struct error ignored;
 
     if (access(args->paths.root, F_OK) < 0)
         return error_errno(err, "find the root %s", args->paths.root);
     if (output_open_archive(&output, path, err) < 0)
         return -1;
     bundle.tar = (struct tar_writer){ output.target.fd, output.target.name, now_ms };
-    paths_read_token(&args->paths, &bundle.token, &ignored);
-    if (add_system(&bundle, err) < 0 || add_node(&bundle, err) < 0 || add_logs(&bundle, err) < 0 ||
-        add(&bundle, "notes.txt", &bundle.notes, err) < 0 || tar_write_end(&bundle.tar, err) < 0 ||
+    if (add_all(&bundle, err) < 0 || tar_write_end(&bundle.tar, err) < 0 ||
         output_commit(&output, err) < 0)
         return -1;
     for (char *rest = buf_text(&bundle.notes), *note; (note = strtok_r(rest, "\n", &rest));)

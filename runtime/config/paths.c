@@ -1,12 +1,14 @@
 #include "runtime/config/paths.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <pwd.h>
 #include <string.h>
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/fs.h"
 
+#define TOKEN_FILE "var/certs/token"
 #define TOKEN_MIN_BYTES 16
 #define TOKEN_MAX_BYTES 1024
 #define SYSTEM_PARENT "/var/lib"
@@ -47,7 +49,7 @@ int paths_resolve(const char *root, struct paths *out, struct error *err)
         .var = xasprintf("%s/var", top),
         .remembered = xasprintf("%s/var/node.json", top),
         .certs = xasprintf("%s/var/certs", top),
-        .token = xasprintf("%s/var/certs/token", top),
+        .token = xasprintf("%s/" TOKEN_FILE, top),
         .store = xasprintf("%s/var/store", top),
         .data = xasprintf("%s/var/storage/data", top),
         .pending = xasprintf("%s/var/storage/pending", top),
@@ -92,10 +94,19 @@ void paths_release(struct paths *paths)
 
 int paths_read_token(const struct paths *paths, char **out, struct error *err)
 {
+    return paths_read_token_at(paths, AT_FDCWD, out, err);
+}
+
+int paths_read_token_at(const struct paths *paths, int root_fd, char **out, struct error *err)
+{
+    const char *path = root_fd == AT_FDCWD ? paths->token : TOKEN_FILE;
+    AUTO(fd_release) int fd = openat(root_fd, path, O_RDONLY | O_CLOEXEC);
     AUTO(buf_wipe) struct buf text = { 0 };
     size_t length = 0;
 
-    if (fs_read(paths->token, TOKEN_MAX_BYTES, &text, err) < 0)
+    if (fd < 0)
+        return error_errno(err, "open %s", paths->token);
+    if (fd_read_rest(fd, paths->token, TOKEN_MAX_BYTES, &text, err) < 0)
         return -1;
 
     const char *token = buf_text(&text);

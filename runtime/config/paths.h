@@ -34,6 +34,8 @@ bool paths_are_the_services(const struct paths *paths);
 
 /* The API's token, without the line end that an editor may have added. The caller frees it. */
 int paths_read_token(const struct paths *paths, char **out, struct error *err);
+/* The same, through a descriptor of the root. */
+int paths_read_token_at(const struct paths *paths, int root_fd, char **out, struct error *err);
 
 /* The folder of a job's logs, apart from an earlier job's of the same id. The caller frees it. */
 char *paths_job_logs(const struct paths *paths, const char *job, const char *uid);
