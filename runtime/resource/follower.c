@@ -187,12 +187,14 @@ enum cause follower_read(const struct round *round, const struct job_file *file,
     }
     if (json_get_int(message, "sequence") <= json_get_int(job, "sequence"))
         return CAUSE_NONE;
-    /* An attempt runs only with our consent, so we took part in this one after our backup. */
-    if (json_get_bool(job, "restored") && attempt_of(message) > attempt_of(job)) {
-        if (job_state_of(message) == JOB_RUNNING)
-            return refuse(why, CAUSE_NODE_RESTARTED, "that attempt began before our restore");
+    /*
+     * An attempt runs only with our consent, so we may have worked on it after our backup. That
+     * goes for the one that we had given up, too.
+     */
+    if (json_get_bool(job, "restored") && job_state_of(message) == JOB_RUNNING)
+        return refuse(why, CAUSE_NODE_RESTARTED, "that attempt began before our restore");
+    if (attempt_of(message) > attempt_of(job))
         json_object_del(job, "restored");
-    }
     if (job_from_message(message, job, round->now_ms, why) < 0)
         return CAUSE_INVALID_JOB;
     if (file->job && job_has_ended(file->job) && !job_has_ended(job) &&

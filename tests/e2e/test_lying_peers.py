@@ -165,3 +165,33 @@ def test_a_master_does_not_follow_a_directory_that_never_stops_changing(tmp_path
     answers = [change(number) for number in range(200)]
     assert answers[:10] == [{}] * 10
     assert 503 in answers
+
+
+def test_an_attempt_that_was_given_up_does_not_run_again_after_a_restore(
+    tmp_path, owner, stage, new_node
+):
+    peer = WirePeer(tmp_path, "eve")
+    eve = peer.pair(owner)
+    owner.run("data", "grant", "members", "--to", "eve", "--app", "puppet")
+    spec = job(task("t", READS), task("u", READS), initiator="eve", link_timeout_seconds=1)
+
+    def running(sequence, **phases):
+        tasks = {alias: {"phase": phase, "round": 1} for alias, phase in phases.items()}
+        return job_message(spec, sequence, "Running", tasks=tasks)
+
+    stage.hold("t")
+    eve.message("bob", job_message(spec))
+    assert await_consent(owner) == "given"
+    eve.message("bob", running(2, t="running", u="waiting"))
+    wait_for(lambda: stored(owner, "history"), "bob to give eve up")
+    archive = owner.run("backup", "-").stdout
+    assert eve.message("bob", running(3, t="succeeded", u="running")) == {}
+    wait_for(lambda: "task=u: succeeded" in owner.log(), "the second task")
+    owner.stop()
+
+    again = new_node("bob")
+    again.run("restore", "-", stdin=archive)
+    eve = Channel(*peer.ask_for_channel(again.start()))
+
+    assert "node_restarted" in eve.message("bob", running(4, t="succeeded", u="running")).values()
+    assert again.job("job-1")["state"] == "Failed"
