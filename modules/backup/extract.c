@@ -12,8 +12,8 @@
 
 #define MANIFEST_MAX_BYTES 65536
 #define SUM_LINE_MAX_BYTES 256
-/* Whatever the archive says, nobody else may write a file, and only the group may read one. */
-#define MODE_ALLOWED 0640
+/* Whatever the archive says, a file is private: the owner's group may be a cliGroup. */
+#define MODE_ALLOWED 0600
 
 struct extraction {
     const struct restore_spec *spec;

@@ -69,7 +69,7 @@ static int move_in(const struct paths *paths, const char *stage, const char *con
     AUTO(memory_release) char *etc = xasprintf("%s/etc", paths->root);
     AUTO(memory_release) char *staged_config = xasprintf("%s/" BACKUP_CONFIG, stage);
     AUTO(memory_release) char *staged_var = xasprintf("%s/var", stage);
-    bool made_etc = config && mkdir(etc, 0750) == 0;
+    bool made_etc = config && mkdir(etc, 0700) == 0;
 
     if (config && rename(staged_config, config) < 0) {
         error_errno(err, "create %s", config);

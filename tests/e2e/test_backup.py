@@ -82,6 +82,7 @@ def test_the_manuals_commands(new_node, tmp_path):
         assert sorted(path.name for path in again.root.iterdir()) == ["etc", "var"]
         assert (again.root / "etc/sotto.yaml").read_text() == "# ours\nlogLevel: debug\n"
         assert stat.S_IMODE((again.root / "var/certs/domain.key").stat().st_mode) == 0o600
+        assert not [p for p in again.root.rglob("*") if p.is_file() and p.stat().st_mode & 0o077]
         assert (again.start().status()["fingerprint"], again.token) == (fingerprint, alice.token)
         assert csv_rows(again.run("data", "get", longest).stdout) == MEMBERS
         assert again.post("/api/v1/config/query", {"key": "password"})["value"] == "tiger-lily"
