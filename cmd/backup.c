@@ -93,15 +93,19 @@ static void print_restored(const struct args *args, const json_t *summary)
     int64_t tables = json_get_int(summary, "tables"), jobs = json_get_int(summary, "jobs");
     int64_t grants = json_get_int(summary, "grants");
     int64_t invitations = json_get_int(summary, "invitations");
-    const char *domain = json_get_text(summary, "domain");
+    const char *domain = json_get_text(summary, "domain"),
+               *config = json_get_text(summary, "config");
 
     print_line(stdout, "Restored the %s node of %s in %s as it was at %s, with %s table%s.",
                json_get_text(summary, "mode"), domain, args->paths.root,
                timestamp_seconds(json_get_int(summary, "created_ms")).text,
                format_count(tables).text, plural(tables));
-    if (json_get_text(summary, "config"))
-        print_line(stdout, "Its settings are in %s; check the addresses there.",
-                   json_get_text(summary, "config"));
+    if (config)
+        print_line(stdout, "Its settings are in %s; check the addresses there.", config);
+    if (config && paths_are_the_services(&args->paths))
+        print_line(stdout,
+                   "The service does not read that file: run `cp %s " PATHS_SERVICE_CONFIG "`.",
+                   config);
     if (jobs)
         print_line(stdout, "It will cancel %s job%s that had not ended then.",
                    format_count(jobs).text, plural(jobs));

@@ -17,7 +17,10 @@ char *diagnostics_config_file(const struct args *args, const json_t *diagnostics
     const char *const named[] = { args_text(args, "config"),
                                   json_get_text(diagnostics, "config_file"),
                                   getenv("SOTTO_CONFIG") };
-    AUTO(memory_release) char *usual = xasprintf("%s/etc/sotto.yaml", args->paths.root);
+    AUTO(memory_release)
+    char *usual = !diagnostics && paths_are_the_services(&args->paths)
+                      ? xstrdup(PATHS_SERVICE_CONFIG)
+                      : xasprintf("%s/etc/sotto.yaml", args->paths.root);
 
     for (size_t i = 0; i < ARRAY_SIZE(named); i++)
         if (named[i] && *named[i])

@@ -13,7 +13,6 @@
 #define TOKEN_MAX_BYTES 1024
 #define SYSTEM_PARENT "/var/lib"
 #define SYSTEM_ROOT SYSTEM_PARENT "/sotto"
-#define SERVICE_CONFIG_FOLDER "/etc/sotto"
 
 static const char *variable(const char *name)
 {
@@ -76,7 +75,7 @@ int paths_find(const char *root, struct paths *out, struct error *err)
 
 bool paths_are_the_services(const struct paths *paths)
 {
-    return strcmp(paths->root, SYSTEM_ROOT) == 0 && access(SERVICE_CONFIG_FOLDER, F_OK) == 0 &&
+    return strcmp(paths->root, SYSTEM_ROOT) == 0 && access(PATHS_SERVICE_FOLDER, F_OK) == 0 &&
            access("/run/systemd/system", F_OK) == 0;
 }
 

@@ -7,6 +7,8 @@
 
 /* The mode of the folders through which a cliGroup may pass. */
 #define PATHS_SHARED_MODE 0710
+#define PATHS_SERVICE_FOLDER "/etc/sotto"
+#define PATHS_SERVICE_CONFIG PATHS_SERVICE_FOLDER "/sotto.yaml"
 
 struct paths {
     char *root, *var;

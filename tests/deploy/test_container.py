@@ -123,6 +123,20 @@ def test_two_containers_run_a_psi_and_another_after_one_is_replaced(host):
     assert host.shell(address) != old_address
 
 
+def test_a_read_only_container_moves_through_a_backup_and_pairs_no_more(host):
+    host.shell(PAIRING.replace("docker run", "docker run --read-only") + PSI)
+    before = status(host)["fingerprint"]
+    host.pin_bridge("sotto")
+
+    host.shell(*blocks("Moving a container"))
+
+    assert status(host, "alice2")["fingerprint"] == before
+    (host.cwd / "both.csv").unlink()
+    host.shell(PSI.splitlines()[-1].replace("exec alice", "exec alice2"))
+    assert rows(host.cwd / "both.csv") == EXPECTED
+    assert host.json("docker exec bob sotto data grants --json")[0]["uses"] == 2
+
+
 def test_a_folder_of_the_host_serves_its_owner_and_no_other_user(host):
     state = host.cwd / "state"
     state.mkdir()

@@ -311,6 +311,29 @@ def test_a_member_has_the_commands_and_no_other_file(host):
     assert "no node is running in /var/lib/sotto" in host.run("sotto status", "carol", status=1)
 
 
+@pytest.mark.parametrize(
+    ("before", "loss"),
+    [("true", "rm -r /var/lib/sotto/*"), ("systemctl stop sotto", "rm -r /var/lib/sotto")],
+    ids=["running, into its folder", "stopped, onto a new host"],
+)
+def test_root_backs_the_service_up_and_restores_it(host, before, loss):
+    host.run("usermod -aG sotto carol; sotto data add kept - --replace", stdin=b"id\n7\n")
+    fingerprint, config = status_of(host)["fingerprint"], host.run("cat /etc/sotto/sotto.yaml")
+    host.run(f"{before}; cd /root; {blocks('Backing up')[0]}")
+    assert host.run("find /var/lib/sotto ! -user sotto") == ""
+    host.run(f"systemctl stop sotto; {loss}; cp packaged.yaml /etc/sotto/sotto.yaml")
+
+    restore, copy, start = blocks("Restoring the service")[0].splitlines()
+    assert f"`{copy}`" in host.run(f"cd /root; {restore}")
+    host.run(f"{copy}; {start}")
+
+    assert status_of(host)["fingerprint"] == fingerprint
+    assert host.run("cat /etc/sotto/sotto.yaml") == config
+    assert host.run("sotto data get kept", "carol").split() == ["id", "7"]
+    assert host.run("find /var/lib/sotto ! -user sotto") == ""
+    assert open_to(host, "carol", "/var/lib/sotto") == SHARED
+
+
 @pytest.mark.parametrize("group", ["sotto", "users"])
 def test_an_older_root_is_shared_only_while_the_setting_is_there(installed, group):
     def restart(flags):
