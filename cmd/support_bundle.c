@@ -9,6 +9,7 @@
 #include <sys/utsname.h>
 
 #include "cmd/args.h"
+#include "cmd/denial.h"
 #include "cmd/diagnostics.h"
 #include "cmd/output.h"
 #include "cmd/owner.h"
@@ -227,6 +228,8 @@ static int run(struct args *args, struct error *err)
     AUTO(output_release) struct output output = OUTPUT_INIT;
     AUTO(bundle_release) struct bundle bundle = { .args = args };
 
+    if (denial_applies(args->paths.log, R_OK))
+        return denial_explain(&args->paths, err);
     if (access(args->paths.root, F_OK) < 0)
         return error_errno(err, "find the root %s", args->paths.root);
     if (output_open_archive(&output, path, err) < 0)

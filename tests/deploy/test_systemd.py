@@ -334,6 +334,19 @@ def test_root_backs_the_service_up_and_restores_it(host, before, loss):
     assert open_to(host, "carol", "/var/lib/sotto") == SHARED
 
 
+def test_a_member_can_make_a_support_bundle_but_no_backup(host):
+    host.run("usermod -aG sotto carol")
+    for before in "true", "systemctl stop sotto":
+        host.run(before)
+        assert "only the node's user or root" in host.run("sotto backup no.tar", "carol", status=1)
+        host.run(blocks("Asking for support")[0], "carol")
+        files = host.run("tar -xOf support.tar --wildcards '*/settings.yaml' '*/sotto.log'")
+        assert "alice.example:1080" in files and "node: ready in" in files
+
+    assert "usermod -aG sotto dave" in host.run("sotto support-bundle no.tar", "dave", status=1)
+    host.run("test ! -e no.tar")
+
+
 @pytest.mark.parametrize("group", ["sotto", "users"])
 def test_an_older_root_is_shared_only_while_the_setting_is_there(installed, group):
     def restart(flags):
