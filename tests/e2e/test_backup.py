@@ -244,6 +244,10 @@ def bad_archives(good, tmp_path):
     yield pack(manifest(store_format=999)), "a newer release"
     yield store("PRAGMA user_version = 999"), "a newer release"
     yield store("UPDATE documents SET body = '{' WHERE kind = 'table'"), "table members is no JSON"
+    history = """INSERT INTO documents (kind, id, parent, live, revision, body) VALUES
+        ('job', 'j', '', 0, 1, '{"state": "Failed"}'),
+        ('history', 'j', '', 0, 1, '{"parts": [{"kine": "order", "id": "j/a", "body": {}}]}')"""
+    yield store(history), "job j is damaged"
     yield pack(files | {STORE: b""}), "is empty"
     for name in "../out", f"{tmp_path}/place/out", "var/certs/../../../../out", "var/run/lock":
         yield pack(files | {name: b"x"}), "has no place in a backup"
