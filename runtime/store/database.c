@@ -231,6 +231,9 @@ int database_open(const char *path, struct database **out, struct error *err)
 
     if (sqlite3_open_v2(path, &database->sqlite, flags, NULL) != SQLITE_OK)
         return failure(database, err);
+    /* A store has neither, and one from a backup must not bring SQL of its own to run. */
+    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     keep_log_on_close(database, access(log_path, F_OK) == 0);
     sqlite3_busy_timeout(database->sqlite, BUSY_TIMEOUT_MS);
     if (prepare_format(database, err) < 0 ||

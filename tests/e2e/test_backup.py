@@ -268,6 +268,21 @@ def test_a_bad_backup_is_refused_and_the_root_left_as_it_was(alice, tmp_path):
     sotto("restore", "-", "--root", place / "volume", stdin=pack(members(good)))
 
 
+def test_sql_that_a_store_brings_is_not_run(alice, tmp_path):
+    files = members(alice.run("backup", "-").stdout)
+    endless = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT max(x) FROM n"
+
+    for status, sql in enumerate(
+        [
+            f"CREATE TRIGGER stall AFTER UPDATE ON clock BEGIN {endless}; END",
+            f"DROP TABLE clock; CREATE VIEW clock (revision) AS {endless}",
+        ]
+    ):
+        archive = pack(files | {STORE: changed_store(files[STORE], sql, tmp_path)})
+        done = sotto("restore", "-", "--root", tmp_path / str(status), stdin=archive, status=status)
+    assert "its store: " in done.err
+
+
 def test_a_root_that_is_taken_is_refused(alice, new_node):
     alice.add("big", big_table("k"))
     archive = alice.run("backup", "-").stdout
