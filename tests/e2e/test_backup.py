@@ -156,6 +156,7 @@ def test_a_size_too_large_for_an_octal_header(alice):
 
 def test_a_backup_that_ends_early_leaves_nothing(alice, tmp_path):
     alice.add("big", big_table("k"))
+    wait_for(lambda: not tree(alice.root / "var/storage/pending"), "the table's marker to go")
     before = tree(alice.root).keys()
     killed = alice.begin("backup", "-")
     killed.stdout.read(1)
