@@ -2,6 +2,7 @@
 #include "modules/api/hold.h"
 #include "modules/api/job_view.h"
 #include "modules/api/routes.h"
+#include "runtime/store/soundness.h"
 
 int gather_jobs(const struct api_request *request, struct query *query, UNUSED struct error *err)
 {
@@ -25,6 +26,10 @@ int job_find(const struct api_request *request, struct job_file *out, struct err
 
     if (!job_file_open(out, store_live(request->node->store), &request->found, id))
         return error_set(err, ERROR_NOT_FOUND, "there is no job %s; `sotto job ls` lists them", id);
+    if (out->is_damaged) {
+        error_write(err, ERROR_FAILED, "the history of job %s makes no sense", id);
+        return soundness_advise(err);
+    }
     return 0;
 }
 

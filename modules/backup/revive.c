@@ -51,15 +51,6 @@ static int on_table(void *arg, const struct doc *table, struct error *err)
     return 0;
 }
 
-static bool parts_are_whole(const json_t *history)
-{
-    JSON_FOREACH(part, json_object_get(history, "parts"))
-        if (!json_get_text(part, "kind") || !json_get_text(part, "id") ||
-            !json_is_object(json_object_get(part, "body")))
-            return false;
-    return true;
-}
-
 static int on_job(void *arg, const struct doc *job, struct error *err)
 {
     struct revival *self = arg;
@@ -74,8 +65,7 @@ static int on_job(void *arg, const struct doc *job, struct error *err)
     if (database_query(self->database, query.steps, &records, err) < 0)
         return -1;
     docs_put_all(&found, records);
-    if (!parts_are_whole(docs_body(&found, KIND_HISTORY, job->id)) ||
-        !job_file_open(&file, &self->live, &found, job->id))
+    if (!job_file_open(&file, &self->live, &found, job->id) || file.is_damaged)
         return error_set(err, ERROR_FAILED, "job %s is damaged", job->id);
     (job->live ? rewind_live_job : rewind_failed_job)(&self->round, &file);
     if (job->live && !job_state_is_final(job_state_of(job->body)))

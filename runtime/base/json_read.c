@@ -78,6 +78,7 @@ static json_t *read_by_jansson(struct reader *reader)
     return value;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it */
 static bool read_member(struct reader *reader, json_t *object)
 {
     size_t count = json_object_size(object), length;
@@ -127,6 +128,7 @@ static json_t *read_value(struct reader *reader)
     /* After a space, jansson would go on to read a container, unaware of how deep we are. */
     return reader->at<reader->end && * reader->at> ' ' ? read_by_jansson(reader) : NULL;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 int json_parse_own(const void *bytes, size_t length, json_t **out, struct error *err)
 {

@@ -123,7 +123,7 @@ static bool take_line(struct log_trail *trail, bool even_unfinished, const char 
 int log_trail_next(struct log_trail *trail, const char **out_line, size_t *out_length,
                    struct error *err)
 {
-    struct stat file;
+    struct stat file = { 0 };
 
     if (take_line(trail, false, out_line, out_length))
         return 1;

@@ -25,6 +25,11 @@ bool job_file_open(struct job_file *file, const struct docs *live, const struct 
     JSON_FOREACH(part, file->history ? json_object_get(file->history->body, "parts") : NULL) {
         AUTO(json_release) json_t *record = json_copy(part);
 
+        if (!json_get_text(part, "kind") || !json_get_text(part, "id") ||
+            !json_is_object(json_object_get(part, "body"))) {
+            file->is_damaged = true;
+            continue;
+        }
         json_set_text(record, "parent", id);
         docs_put(&file->unfolded, record);
     }

@@ -16,6 +16,7 @@ struct job_file {
     const struct doc *doc;
     const json_t *job;
     const struct docs *parts;
+    bool is_damaged; /* its history has a part that makes no sense, and is left out */
 
     const struct doc *history;
     struct docs unfolded;

@@ -11,7 +11,7 @@ import sqlite3
 import pytest
 from harness import csv_rows
 from jobs import job, submit, task
-from scenario import MEMBERS, only_in_process
+from scenario import MEMBERS, await_idle, only_in_process
 from store_fixture import STORES, format_of
 
 pytestmark = only_in_process
@@ -140,3 +140,14 @@ def test_damage_deep_in_a_large_store_fails_what_meets_it(new_node):
     assert ADVICE in bob.run("job", "show", "old-2400", status=1).err
     assert ADVICE in bob.run("backup", "-", status=1).err
     assert csv_rows(bob.run("data", "get", "members").stdout) == MEMBERS
+
+
+def test_a_damaged_history_fails_the_call_and_not_the_node(pair):
+    alice, _ = pair
+    submit(alice, job(task("a", "alice")), "--wait")
+    await_idle(alice)
+    alice.stop()
+    with contextlib.closing(sqlite3.connect(alice.root / "var/store/sotto.db")) as store, store:
+        store.execute("UPDATE documents SET body = replace(body, 'kind', 'kine')")
+
+    assert "the store is damaged" in alice.start().run("job", "show", "job-1", status=1).err

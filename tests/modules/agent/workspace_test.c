@@ -70,7 +70,7 @@ static int prepare(struct fixture *f, struct error *err)
     workspace_fill(f->workspace, f->loop, answer_expect(&answer, f->loop));
     run_until(f->loop, answer.came);
     assert_false(answer.failed);
-    return chdir(f->workspace->home);
+    return f->workspace ? chdir(f->workspace->home) : -1;
 }
 
 static void assert_holds(const char *path, const char *expected)

@@ -37,6 +37,7 @@ static json_t *random_scalar(uint64_t *seed)
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
 static json_t *random_container(uint64_t *seed, int depth)
 {
     json_t *container = test_random(seed, 2) ? json_object() : json_array();
