@@ -24,7 +24,7 @@ static int run_add(struct args *args, struct error *err)
             client_call(args->client, "/api/v1/appimage/update", json_incref(file.body), &app, err);
     if (result < 0)
         return user_file_blame(&file, err);
-    app_print_warnings(app);
+    print_warnings(app);
     print_line(stdout, "%s app %s.", exists ? "Replaced" : "Added",
                json_get_text(file.body, "name"));
     return 0;

@@ -4,12 +4,6 @@
 
 #include "cmd/print.h"
 
-void app_print_warnings(const json_t *app)
-{
-    JSON_FOREACH(warning, json_object_get(app, "warnings"))
-        print_line(stderr, "Warning: %s.", json_string_value(warning));
-}
-
 static json_t *container_row(const json_t *template, const json_t *container)
 {
     static const char *const probes[][2] = { { "startup_probe", "startup" },
@@ -82,5 +76,5 @@ void app_print(const struct args *args, const json_t *app)
     print_json(rest);
     print_config_templates(json_object_get(definition, "config_templates"));
     fflush(stdout);
-    app_print_warnings(app);
+    print_warnings(app);
 }

@@ -4,5 +4,3 @@
 #include "cmd/command.h"
 
 void app_print(const struct args *args, const json_t *app);
-/* To stderr. */
-void app_print_warnings(const json_t *app);

@@ -1,5 +1,7 @@
 #include "cmd/client.h"
 
+#include <sys/stat.h>
+
 #include "cmd/curl.h"
 #include "cmd/denial.h"
 #include "cmd/interrupt.h"
@@ -126,6 +128,17 @@ static int on_progress(UNUSED void *arg, UNUSED curl_off_t down_total, UNUSED cu
     return interrupt_came();
 }
 
+/* NULL if there is no telling. It is no Content-Length, since the file may yet grow or shrink. */
+static char *size_header(const struct client_file *source)
+{
+    off_t offset = source ? lseek(source->fd, 0, SEEK_CUR) : -1;
+    struct stat status;
+
+    if (offset < 0 || fstat(source->fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    return xasprintf("Sotto-Size: %lld", (long long)MAX(status.st_size - offset, 0));
+}
+
 static CURLcode perform(struct transfer *transfer, const char *path, const json_t *params)
 {
     const struct client *client = transfer->client;
@@ -136,7 +149,10 @@ static CURLcode perform(struct transfer *transfer, const char *path, const json_
     AUTO(memory_release)
     char *second = transfer->source ? xasprintf("Sotto-Params: %s", json)
                                     : xstrdup("Content-Type: application/json");
-    struct curl_slist headers[] = { { client->token_header, &headers[1] }, { second, NULL } };
+    AUTO(memory_release) char *third = size_header(transfer->source);
+    struct curl_slist headers[] = { { client->token_header, &headers[1] },
+                                    { second, third ? &headers[2] : NULL },
+                                    { third, NULL } };
 
     client->curl->easy_reset(handle);
     set(handle, CURLOPT_URL, url);

@@ -55,6 +55,7 @@ static int run(struct args *args, struct error *err)
     interrupt_catch();
     if (client_call(args->client, "/api/v1/job/create", json_incref(file.body), &created, err) < 0)
         return user_file_blame(&file, err);
+    print_warnings(created);
 
     const char *id = json_get_text(file.body, "job_id");
     if (!args_has(args, "json"))

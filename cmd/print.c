@@ -38,6 +38,12 @@ void print_json_line(const json_t *value)
     putchar('\n');
 }
 
+void print_warnings(const json_t *data)
+{
+    JSON_FOREACH(warning, json_object_get(data, "warnings"))
+        print_line(stderr, "Warning: %s.", json_string_value(warning));
+}
+
 int print_flush(struct error *err)
 {
     return fflush(stdout) != 0 || ferror(stdout) ? error_errno(err, "write to stdout") : 0;

@@ -8,6 +8,8 @@
 void print_line(FILE *to, const char *format, ...) PRINTF(2, 3);
 void print_json(const json_t *value);
 void print_json_line(const json_t *value);
+/* The "warnings" of a reply, to stderr. */
+void print_warnings(const json_t *data);
 /* Sends stdout on its way, and fails if it cannot be written. */
 int print_flush(struct error *err);
 

@@ -109,6 +109,7 @@ static int run(struct args *args, struct error *err)
     const char *id = args_text_or(args, "job-id", random_id);
     AUTO(output_release) struct output output = OUTPUT_INIT;
     AUTO(json_release) json_t *job = NULL;
+    AUTO(json_release) json_t *created = NULL;
     AUTO(json_release) json_t *view = NULL;
     int64_t timeout_ms = 0, began_ms = clock_monotonic_ms();
 
@@ -122,8 +123,9 @@ static int run(struct args *args, struct error *err)
         return -1;
 
     interrupt_catch();
-    if (client_call(args->client, "/api/v1/job/create", MOVE(job), NULL, err) < 0)
+    if (client_call(args->client, "/api/v1/job/create", MOVE(job), &created, err) < 0)
         return -1;
+    print_warnings(created);
     print_line(stderr, "Job %s: %s here against %s at %s", id, args_text(args, "data"),
                args_text(args, "peer-data"), args_text(args, "peer"));
     if (psi_follow(args->client, id, timeout_ms, &view, err) < 0)

@@ -11,6 +11,7 @@
 static int explain(const json_t *status, struct error *err)
 {
     const char *domain = json_get_text(status, "domain");
+    const char *disk = json_get_text(json_object_get(status, "disk"), "problem");
 
     JSON_FOREACH(module, json_object_get(status, "modules")) {
         const char *state = json_get_text(module, "state");
@@ -21,7 +22,7 @@ static int explain(const json_t *status, struct error *err)
                              json_get_text(module, "name"), state, *reason ? ": " : "", reason);
     }
     return error_set(err, ERROR_UNAVAILABLE, "%s is not ready: %s", domain,
-                     json_get_text_or(status, "reason", "see its log"));
+                     json_get_text_or(status, "reason", disk ? disk : "see its log"));
 }
 
 static int ask(struct client *client, struct error *err)

@@ -3,6 +3,7 @@
 #include "cmd/node.h"
 #include "cmd/peer.h"
 #include "cmd/print.h"
+#include "runtime/base/disk.h"
 
 static void print_capacity(const json_t *capacity)
 {
@@ -33,6 +34,15 @@ static void print_sandbox(const json_t *sandbox)
         print_line(stdout, "%-12s %s: %s", "Lacking", what, json_string_value(why));
 }
 
+static void print_disk(const json_t *disk)
+{
+    if (json_get_text(disk, "problem"))
+        print_line(stdout, "%-12s %s", "Disk", json_get_text(disk, "problem"));
+    else if (json_object_get(disk, "free_bytes"))
+        print_line(stdout, "%-12s %s free", "Disk",
+                   size_format(json_get_int(disk, "free_bytes")).text);
+}
+
 static void print_overview(const json_t *status)
 {
     json_t *controllers = json_object_get(status, "controllers");
@@ -56,6 +66,7 @@ static void print_overview(const json_t *status)
         print_line(stdout, "%-12s in-process", "Controllers");
     if (json_is_object(capacity))
         print_capacity(capacity);
+    print_disk(json_object_get(status, "disk"));
     if (json_is_object(json_object_get(status, "sandbox")))
         print_sandbox(json_object_get(status, "sandbox"));
 }

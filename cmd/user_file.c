@@ -92,7 +92,8 @@ int user_file_blame(const struct user_file *file, struct error *err)
 
     if (place)
         return error_prefix(err, "%s:%zu", file->outline.name, place->line);
-    if (err->code == ERROR_FAILED || err->code == ERROR_UNAVAILABLE) /* no fault of the file */
+    if (err->code == ERROR_FAILED || err->code == ERROR_UNAVAILABLE ||
+        err->code == ERROR_DISK_FULL) /* no fault of the file */
         return -1;
     return error_prefix(err, "%s", file->outline.name);
 }

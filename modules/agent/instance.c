@@ -175,7 +175,9 @@ static void on_certified(void *arg, json_t *certificates, const struct error *ea
     struct error err;
 
     if (earlier || start_containers(arg, certificates, &err) < 0)
-        fail(arg, CAUSE_ENGINE_FAILED, (earlier ? earlier : &err)->message);
+        fail(arg,
+             earlier && earlier->code == ERROR_DISK_FULL ? CAUSE_DISK_FULL : CAUSE_ENGINE_FAILED,
+             (earlier ? earlier : &err)->message);
 }
 
 /* Keys cost more than all the rest of a start, and a plain command has no use for them. */

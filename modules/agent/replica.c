@@ -4,12 +4,14 @@
 #include <sys/stat.h>
 
 #include "runtime/base/alloc.h"
+#include "runtime/resource/disk_need.h"
 #include "runtime/resource/task_log.h"
 
 #define LOG_MODULE "agent"
 
 struct replica {
     struct loop *loop;
+    const struct paths *paths;
     event_fn *on_change;
     void *arg;
     const struct runner_type *type;
@@ -27,15 +29,31 @@ static void drop_runner(struct replica *replica)
         replica->type->free(MOVE(replica->runner));
 }
 
+/* An app does not say why it failed. This must look before the replica's files are removed. */
+static void blame_full_disk(struct replica *replica)
+{
+    struct replica_status *status = &replica->status;
+    AUTO(memory_release) char *said = NULL;
+    struct error err;
+
+    if ((status->cause != CAUSE_ENGINE_FAILED && status->cause != CAUSE_OUTPUT_FAILED) ||
+        disks_check(replica->paths, "the task", &err) == 0)
+        return;
+    said = MOVE(status->text);
+    status->text = xasprintf("%s%s%s", said ? said : "", said ? "; " : "", err.message);
+    status->cause = CAUSE_DISK_FULL;
+}
+
 /* `text` is NULL to keep what the engine said. */
 static void end(struct replica *replica, enum cause cause, const char *text)
 {
-    drop_runner(replica);
     if (text) {
         free(replica->status.text);
         replica->status.text = xstrdup(text);
     }
     replica->status.cause = cause;
+    blame_full_disk(replica);
+    drop_runner(replica);
     replica->status.ended = true;
 }
 
@@ -44,7 +62,10 @@ static void on_finished(void *arg, UNUSED json_t *result, const struct error *er
     struct replica *replica = arg;
 
     if (err)
-        end(replica, err->code == ERROR_EXISTS ? CAUSE_OUTPUT_EXISTS : CAUSE_OUTPUT_FAILED,
+        end(replica,
+            err->code == ERROR_EXISTS      ? CAUSE_OUTPUT_EXISTS
+            : err->code == ERROR_DISK_FULL ? CAUSE_DISK_FULL
+                                           : CAUSE_OUTPUT_FAILED,
             err->message);
     else if (replica->exit_cause == CAUSE_ENGINE_FAILED && replica->status.cause != CAUSE_NONE)
         end(replica, replica->status.cause, NULL);
@@ -100,7 +121,7 @@ struct replica *replica_start(const struct site *site, const struct clearance *c
                                 .arg = replica };
     struct error err;
 
-    *replica = (struct replica){ site->node->loop, on_change, arg,
+    *replica = (struct replica){ site->node->loop, site->node->paths, on_change, arg,
                                  clearance->app ? &built_in_runner : &app_runner };
     replica->runs =
         replica_log_open(site->node->paths, job_id(clearance->job), job_uid(clearance->job),

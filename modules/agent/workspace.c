@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "runtime/base/alloc.h"
+#include "runtime/base/disk.h"
 #include "runtime/base/fs.h"
 #include "runtime/base/secret.h"
 #include "runtime/log/log.h"
@@ -28,7 +29,13 @@ static int copies_run(void *data, struct error *err)
 {
     struct copies *copies = data;
     struct stat status;
+    int64_t bytes = 0;
 
+    for (size_t i = 0; i < copies->count; i++)
+        bytes += fstat(copies->files[i].from, &status) == 0 ? status.st_size : 0;
+    if (disk_check(disk_room_of(copies->files[0].to), "a copy of the task's inputs", bytes, err) <
+        0)
+        return -1;
     for (size_t i = 0; i < copies->count; i++) {
         int to = copies->files[i].to;
         ssize_t moved;

@@ -1,6 +1,7 @@
 /* Streams a request's body through the unpacker, and names its images once they are on disk. */
 #include <string.h>
 
+#include "modules/api/disk_gate.h"
 #include "modules/api/routes.h"
 #include "modules/api/unpacking.h"
 #include "runtime/base/alloc.h"
@@ -153,6 +154,12 @@ static void on_body_end(void *arg)
     advance(request);
 }
 
+/* The first load makes the folder. */
+static const char *images_disk(const struct paths *paths)
+{
+    return access(paths->images, F_OK) == 0 ? paths->images : paths->var;
+}
+
 static int begin(struct api_request *request, struct error *err)
 {
     static const struct http_events http_events = { .on_body = on_body,
@@ -168,6 +175,7 @@ static int begin(struct api_request *request, struct error *err)
     request->free_state = load_free;
     if (json_check_keys(request->params, (const char *[]){ "name", NULL }, err) < 0 ||
         (json_object_size(request->params) && image_name_parse(name, NULL, &parsed, err) < 0) ||
+        disk_gate_file(request, images_disk(request->node->paths), "the archive alone", err) < 0 ||
         image_shelf_claim(load->shelf, &load->claim, err) < 0 ||
         unpacking_start(request->node, &load->claim, name, &events, request, &load->unpacking,
                         err) < 0)

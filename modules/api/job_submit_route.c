@@ -3,6 +3,7 @@
  * job with that id. A lite stores its own copy, which is how it will know the job as its owner's,
  * and then passes the request to its master.
  */
+#include "modules/api/disk_gate.h"
 #include "modules/api/routes.h"
 #include "runtime/base/alloc.h"
 #include "runtime/base/secret.h"
@@ -22,7 +23,7 @@ struct probe {
 
 struct submit {
     struct api_request *request;
-    json_t *job, *contacts;
+    json_t *job, *contacts, *warnings;
     json_t *refusal; /* the master's envelope */
     struct probe probes[JOB_MAX_PARTIES];
     size_t unanswered;
@@ -45,6 +46,7 @@ static void submit_free(void *arg)
     call_cancel(&submit->call);
     json_decref(submit->job);
     json_decref(submit->contacts);
+    json_decref(submit->warnings);
     json_decref(submit->refusal);
     free(submit);
 }
@@ -58,13 +60,22 @@ static struct txn creation_of(const struct submit *submit)
     return txn;
 }
 
+/* Returns `data`, which may be NULL. */
+static json_t *with_warnings(const struct submit *submit, json_t *data)
+{
+    if (json_array_size(submit->warnings) > 0)
+        json_object_set(data, "warnings", submit->warnings);
+    return data;
+}
+
 static void store_job(void *arg)
 {
     struct submit *submit = arg;
     struct txn txn = creation_of(submit);
 
     stop_probing(submit);
-    api_commit(submit->request, &txn, json_pack("{ss}", "job_id", job_id(submit->job)),
+    api_commit(submit->request, &txn,
+               with_warnings(submit, json_pack("{ss}", "job_id", job_id(submit->job))),
                "submitted");
 }
 
@@ -129,6 +140,7 @@ static void on_master_answer(void *arg, json_t *envelope, const struct error *si
         api_relay(submit->request, NULL, &err);
     } else if (json_get_text(json_object_get(envelope, "data"), "job_id") || !copy ||
                json_get_int(copy->body, "sequence") > 0) {
+        with_warnings(submit, json_object_get(envelope, "data"));
         api_relay(submit->request, envelope, NULL);
     } else {
         submit->refusal = json_incref(envelope);
@@ -177,6 +189,7 @@ int gather_job_id(const struct api_request *request, struct query *query, struct
     if (api_name(request->params, "job_id", &id, err) < 0)
         return -1;
     query_get(query, KIND_JOB, id);
+    disk_gate_gather(request, query);
     return 0;
 }
 
@@ -204,7 +217,9 @@ int route_job_create(struct api_request *request, struct error *err)
 
     struct submit *submit = request->state = NEW(struct submit);
     request->free_state = submit_free;
-    *submit = (struct submit){ .request = request, .job = job };
+    *submit = (struct submit){ .request = request, .job = job, .warnings = json_array() };
+    if (disk_gate_job(request, job, submit->warnings, err) < 0)
+        return -1;
     timer_init(&submit->deadline, request->node->loop, store_job, submit);
     if (job_source(job))
         pass_to_master(submit);

@@ -27,8 +27,8 @@ static void add_node(struct exposition *out, const struct node *node)
 
     family_begin(out, "sotto_build_info", "version", "The release that is running.");
     family_add(out, SOTTO_VERSION, 1);
-    family_of_one(out, "sotto_ready", "1 while every module is running.",
-                  manager_is_ready(node->manager));
+    family_of_one(out, "sotto_ready", "1 while every module is running and no disk is full.",
+                  node_is_ready(node));
     family_of_one(out, "sotto_draining", "1 while the node starts no new task.", drain_is_on(live));
     family_begin(out, "sotto_sandbox_info", "level", "How replicas are confined.");
     if (level)

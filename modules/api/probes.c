@@ -2,12 +2,16 @@
 
 #include "runtime/base/text.h"
 #include "runtime/module/manager.h"
+#include "runtime/resource/disk_need.h"
 
 static void respond_ready(struct node *node, struct http_request *request)
 {
     AUTO(json_release) json_t *modules = manager_describe(node->manager);
     AUTO(buf_release) struct buf text = { 0 };
+    struct error err;
 
+    if (disks_check(node->paths, "the node", &err) < 0)
+        buf_printf(&text, "not ready: %s\n", err.message);
     JSON_FOREACH(module, modules) {
         const char *state = json_get_text(module, "state"),
                    *reason = json_get_text(module, "reason");

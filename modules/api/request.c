@@ -6,6 +6,7 @@
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/text.h"
+#include "runtime/resource/disk_need.h"
 #include "runtime/resource/peer.h"
 #include "runtime/service/peers.h"
 
@@ -183,7 +184,8 @@ void api_rerun(struct api_request *request)
     const struct api_route *route = request->route;
     struct error err;
 
-    if (route->gather && route->gather(request, &query, &err) < 0)
+    if ((route->adds && disks_check(request->node->paths, "the node", &err) < 0) ||
+        (route->gather && route->gather(request, &query, &err) < 0))
         api_fail(request, &err);
     else if (!query.steps) /* what it found in memory might be archived if the loop ran first */
         on_found(request, NULL, NULL);

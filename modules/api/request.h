@@ -45,6 +45,7 @@ struct api_route {
     int failure_code; /* in the reply's status, unless the request was simply invalid */
     enum api_need needs;
     bool takes_file; /* the body is left to `handle`, paused */
+    bool adds;       /* it is refused on a full disk, whose reserve is for ending and removing */
 };
 
 struct api_request {

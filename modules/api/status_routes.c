@@ -1,5 +1,7 @@
 #include "modules/api/routes.h"
+#include "runtime/base/disk.h"
 #include "runtime/module/manager.h"
+#include "runtime/resource/disk_need.h"
 #include "runtime/resource/drain.h"
 #include "runtime/tls/identity.h"
 
@@ -13,9 +15,22 @@ static json_t *describe_ports(const struct node *node)
     return ports;
 }
 
+static json_t *describe_disk(const struct paths *paths)
+{
+    int64_t free_bytes = disk_room_at(paths->data).bytes;
+    json_t *disk = json_object();
+    struct error err;
+
+    if (free_bytes != INT64_MAX)
+        json_set_int(disk, "free_bytes", free_bytes);
+    if (disks_check(paths, "the node", &err) < 0)
+        json_set_text(disk, "problem", err.message);
+    return disk;
+}
+
 int route_health(struct api_request *request, UNUSED struct error *err)
 {
-    api_succeed(request, json_pack("{sb}", "ready", manager_is_ready(request->node->manager)));
+    api_succeed(request, json_pack("{sb}", "ready", node_is_ready(request->node)));
     return 0;
 }
 
@@ -30,15 +45,16 @@ int route_status(struct api_request *request, UNUSED struct error *err)
                                           (int)node->controllers.restarts)
                               : json_null();
 
-    api_succeed(
-        request,
-        json_pack("{ss ss si sb sb ss ss so so so so so* sO* so*}", "domain", node->config->domain,
-                  "mode", mode_name(node->config->mode), "pid", (int)getpid(), "ready",
-                  manager_is_ready(node->manager), "draining", drain_is_on(store_live(node->store)),
-                  "version", SOTTO_VERSION, "fingerprint", identity_fingerprint(node->identity),
-                  "ports", describe_ports(node), "modules", modules, "controllers", controllers,
-                  "peers", peers_describe(node), "capacity",
-                  node->datamesh ? capacity_describe(node) : NULL, "sandbox",
-                  json_object_get(machine, "sandbox"), "reason", held ? json_text(held) : NULL));
+    api_succeed(request,
+                json_pack("{ss ss si sb sb ss ss so so so so so* sO* so* so}", "domain",
+                          node->config->domain, "mode", mode_name(node->config->mode), "pid",
+                          (int)getpid(), "ready", node_is_ready(node), "draining",
+                          drain_is_on(store_live(node->store)), "version", SOTTO_VERSION,
+                          "fingerprint", identity_fingerprint(node->identity), "ports",
+                          describe_ports(node), "modules", modules, "controllers", controllers,
+                          "peers", peers_describe(node), "capacity",
+                          node->datamesh ? capacity_describe(node) : NULL, "sandbox",
+                          json_object_get(machine, "sandbox"), "reason",
+                          held ? json_text(held) : NULL, "disk", describe_disk(node->paths)));
     return 0;
 }

@@ -1,7 +1,9 @@
 /* Streams a request's body into a draft, and publishes that as a table if the body ends whole. */
+#include "modules/api/disk_gate.h"
 #include "modules/api/file_piece.h"
 #include "modules/api/routes.h"
 #include "runtime/base/alloc.h"
+#include "runtime/base/disk.h"
 #include "runtime/resource/peer.h"
 #include "runtime/resource/table.h"
 #include "runtime/service/datamesh.h"
@@ -48,6 +50,16 @@ static void publish(struct api_request *request, struct upload *upload)
         call_begin(&request->call, request->node->loop, on_published, request));
 }
 
+/* The figures are those of a disk without the draft, as the owner will find it. */
+static int check_room(const struct upload *upload, int64_t bytes, struct error *err)
+{
+    struct disk_room room = disk_room_of(upload->fd);
+
+    if (room.bytes != INT64_MAX)
+        room.bytes += upload->total;
+    return disk_check(room, "the table so far", upload->total + bytes, err);
+}
+
 static void on_written(void *arg, void *data, const struct error *err);
 
 /* One piece is written while the next arrives; the client waits if that one fills up first. */
@@ -64,6 +76,10 @@ static void advance(struct api_request *request)
         return;
     }
     if (!upload->writing && body->length >= (request->body_ended ? 1 : FILE_PIECE_BYTES)) {
+        if (check_room(upload, (int64_t)body->length, &err) < 0) {
+            api_fail(request, &err);
+            return;
+        }
         upload->total += (int64_t)body->length;
         upload->writing =
             file_piece_write(request->node->loop, upload->fd, body, on_written, request);
@@ -118,6 +134,7 @@ int route_data_upload(struct api_request *request, struct error *err)
                          "`sotto node ls` shows");
     if (table_check_free(&request->found, name, json_get_bool(request->params, "replace"), err) <
             0 ||
+        disk_gate_file(request, request->node->paths->data, "the table", err) < 0 ||
         upload->datamesh->draft_open(upload->datamesh, name, &upload->draft, &upload->fd, err) < 0)
         return -1;
     http_listen(request->http, &events, request);

@@ -3,16 +3,20 @@
 #include "modules/controller/job_round.h"
 #include "modules/modules.h"
 #include "runtime/base/alloc.h"
+#include "runtime/resource/job_retention.h"
 #include "runtime/serving/relay.h"
 
 struct controller {
     struct reconciler *jobs, *servings;
+    struct expiry *old_jobs, *tombstones;
 };
 
 static void destroy(void *arg)
 {
     struct controller *controller = arg;
 
+    expiry_free(controller->tombstones);
+    expiry_free(controller->old_jobs);
     reconciler_free(controller->servings);
     reconciler_free(controller->jobs);
     free(controller);
@@ -24,6 +28,8 @@ static int start(struct node *node, void **out_self, UNUSED struct error *err)
 
     controller->jobs = reconciler_new(node, &controller_rules, NULL);
     controller->servings = reconciler_new(node, &serving_relay_rules, NULL);
+    controller->old_jobs = expiry_new(node, &job_expiry_rules, NULL);
+    controller->tombstones = expiry_new(node, &tombstone_expiry_rules, NULL);
     node_on_destroy(node, "controller", destroy, controller);
     return 0;
 }

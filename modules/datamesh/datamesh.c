@@ -1,5 +1,6 @@
 /* Holds the tables, and decides which jobs may use them. */
 #include "modules/datamesh/consent.h"
+#include "modules/datamesh/result_retention.h"
 #include "modules/datamesh/tables.h"
 #include "modules/modules.h"
 #include "runtime/base/alloc.h"
@@ -7,6 +8,7 @@
 struct datamesh {
     struct tables tables;
     struct reconciler *consent;
+    struct expiry *old_results;
 };
 
 static void destroy(void *arg)
@@ -14,6 +16,7 @@ static void destroy(void *arg)
     struct datamesh *datamesh = arg;
 
     datamesh->tables.node->datamesh = NULL;
+    expiry_free(datamesh->old_results);
     reconciler_free(datamesh->consent);
     tables_release(&datamesh->tables);
     storage_free(datamesh->tables.storage);
@@ -31,6 +34,7 @@ static int start(struct node *node, void **out_self, struct error *err)
     struct datamesh *datamesh = NEW(struct datamesh);
     tables_init(&datamesh->tables, node, storage);
     datamesh->consent = reconciler_new(node, &consent_rules, NULL);
+    datamesh->old_results = expiry_new(node, &result_expiry_rules, &datamesh->tables);
     node->datamesh = &datamesh->tables.service;
     node_on_destroy(node, "datamesh", destroy, datamesh);
     *out_self = datamesh;

@@ -3,6 +3,7 @@
 #include "modules/datamesh/finders.h"
 #include "runtime/resource/app.h"
 #include "runtime/resource/demand.h"
+#include "runtime/resource/disk_need.h"
 #include "runtime/resource/table.h"
 
 #define LOG_MODULE "datamesh"
@@ -78,6 +79,9 @@ static enum cause check_task(struct check *check, const json_t *task, struct err
         if (cause != CAUSE_NONE)
             return cause;
     }
+    if (check->round->paths &&
+        task_check_disks(check->round->paths, check->round->found, task, domain, err) < 0)
+        return CAUSE_DISK_FULL;
     json_set_text(check->apps, json_get_text(task, "alias"), app_pin(check->round->live, name));
     if (!app_find(name))
         return app_check_here(check->round->live, domain, name, err);

@@ -1,4 +1,4 @@
-/* Whether a job that is allowed can run here: its apps, tables and columns are all there. */
+/* Whether a job that is allowed can run here: it has its apps, tables, columns and disk. */
 #pragma once
 
 #include "runtime/store/round.h"

@@ -6,6 +6,7 @@
 
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/disk.h"
 #include "runtime/base/fs.h"
 #include "runtime/base/list.h"
 #include "runtime/csv/table_scan.h"
@@ -25,6 +26,7 @@ struct draft {
     char *file, *old_file; /* both are settled at the end, whatever the outcome */
     int fd;
     bool replace;
+    int64_t expired_revision; /* 0 unless it is retention that removes the table */
     json_t *body;
     struct reply *reply;
     struct work *sealing;
@@ -72,12 +74,21 @@ static void on_finished(void *arg, UNUSED json_t *result, const struct error *er
 
     if (!err)
         log_info(TAGS(.job = json_get_text(draft->body, "job")), "%s table %s",
-                 !draft->file      ? "removed"
-                 : draft->old_file ? "replaced"
-                                   : "added",
+                 draft->expired_revision ? "expired"
+                 : !draft->file          ? "removed"
+                 : draft->old_file       ? "replaced"
+                                         : "added",
                  draft->table);
     reply_forward(MOVE(draft->reply), draft->body, err);
     draft_free(draft);
+}
+
+static bool is_still_expired(const struct draft *draft, const struct doc *table)
+{
+    const struct node *node = draft->tables->node;
+
+    return table && table->revision == draft->expired_revision &&
+           !table_is_in_use(store_live(node->store), node->config->domain, table);
 }
 
 static int plan_change(struct draft *draft, const struct docs *found, struct txn *txn,
@@ -85,7 +96,7 @@ static int plan_change(struct draft *draft, const struct docs *found, struct txn
 {
     const struct doc *old = docs_get(found, KIND_TABLE, draft->table);
 
-    if (!reply_is_awaited(draft->reply))
+    if (draft->expired_revision ? !is_still_expired(draft, old) : !reply_is_awaited(draft->reply))
         return error_set(err, ERROR_UNAVAILABLE, "nobody wants the change any more");
     if (draft->file && !old) {
         txn_create(txn, KIND_TABLE, draft->table, NULL, DOC_ARCHIVED, json_incref(draft->body));
@@ -99,7 +110,9 @@ static int plan_change(struct draft *draft, const struct docs *found, struct txn
         return -1;
 
     draft->old_file = xstrdup(json_get_text_or(old->body, "file", ""));
-    if (storage_mark(draft->tables->storage, draft->old_file, err) < 0)
+    /* A removal goes ahead unmarked on a full disk, though a crash could then leave the file. */
+    if (storage_mark(draft->tables->storage, draft->old_file, err) < 0 &&
+        (draft->file || err->code != ERROR_DISK_FULL))
         return -1;
     if (draft->file) {
         json_object_set(draft->body, "uid", json_object_get(old->body, "uid"));
@@ -149,6 +162,10 @@ static int copy_content(const struct sealing *sealing, struct error *err)
     if (status.st_size > TABLE_MAX_BYTES)
         return error_set(err, ERROR_LIMIT, "%s is larger than the %" PRId64 " GiB of a table",
                          sealing->source, TABLE_MAX_BYTES >> 30);
+
+    AUTO(memory_release) char *who = xasprintf("a copy of %s", sealing->source);
+    if (disk_check(disk_room_of(sealing->fd), who, status.st_size, err) < 0)
+        return -1;
     for (off_t left = status.st_size; left > 0;) {
         ssize_t count = fd_read_all(sealing->content_fd, bytes, (size_t)MIN(left, COPY_STEP_BYTES));
 
@@ -278,6 +295,14 @@ static void remove_table(struct datamesh_service *service, const char *table, st
     struct draft *draft = draft_new(service, table);
 
     draft->reply = reply;
+    look_up(draft);
+}
+
+void tables_expire(struct tables *tables, const struct doc *table)
+{
+    struct draft *draft = draft_new(&tables->service, table->id);
+
+    draft->expired_revision = table->revision;
     look_up(draft);
 }
 

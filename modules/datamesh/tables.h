@@ -13,3 +13,5 @@ struct tables {
 
 void tables_init(struct tables *tables, struct node *node, struct storage *storage);
 void tables_release(struct tables *tables);
+/* Removes a table, unless it changes or comes into use meanwhile. */
+void tables_expire(struct tables *tables, const struct doc *table);

@@ -61,10 +61,11 @@ static void on_spawn(void *arg, int socket_fd)
     store_export(node->store, host->rpc, &host->feed);
     peers_export(node->peers, host->rpc);
     rpc_call(host->rpc, "start",
-             json_pack("{ss ss si si sb sI}", "mode", mode_name(config->mode), "domain",
+             json_pack("{ss ss si si sb sI sb sI}", "mode", mode_name(config->mode), "domain",
                        config->domain, "log_level", (int)config->log_level, "log_format",
                        (int)config->log_format, "approve_workloads", config->approve_workloads,
-                       "started_ms", (json_int_t)config->started_ms),
+                       "started_ms", (json_int_t)config->started_ms, "expire_jobs",
+                       config->expire_jobs, "job_kept_hours", (json_int_t)config->job_kept_hours),
              NULL);
 }
 

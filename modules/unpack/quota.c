@@ -2,6 +2,7 @@
 
 #include <sys/statvfs.h>
 
+#include "runtime/base/disk.h"
 #include "runtime/base/quantity.h"
 
 #define CHECK_STEP_BYTES (1 << 20)
@@ -18,8 +19,10 @@ static int check_room(int fd, int64_t bytes, struct error *err)
     uint64_t room = disk.f_bavail * disk.f_frsize;
     if (disk.f_blocks && room < reserve + (uint64_t)bytes)
         return error_set(err, ERROR_LIMIT,
-                         "the node's disk is too full: it has %d MiB free, and must keep %d",
-                         (int)(room >> 20), (int)(reserve >> 20));
+                         "the node's disk is too full: the next step needs %s with %s to spare, "
+                         "but only %s is free",
+                         size_format(bytes).text, size_format((int64_t)reserve).text,
+                         size_format((int64_t)room).text);
     if (disk.f_files && disk.f_favail < RESERVE_INODES)
         return error_set(err, ERROR_LIMIT, "the node's disk is too full: it is out of inodes");
     return 0;

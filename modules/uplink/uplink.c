@@ -5,18 +5,22 @@
 #include "runtime/base/alloc.h"
 #include "runtime/mail/inbox.h"
 #include "runtime/mail/outbox.h"
+#include "runtime/resource/job_retention.h"
 #include "runtime/serving/relay.h"
 
 struct uplink {
     struct reconciler *reconciler, *servings;
     struct outbox *outbox;
     struct inbox *inbox;
+    struct expiry *old_jobs, *tombstones;
 };
 
 static void destroy(void *arg)
 {
     struct uplink *uplink = arg;
 
+    expiry_free(uplink->tombstones);
+    expiry_free(uplink->old_jobs);
     inbox_free(uplink->inbox);
     outbox_free(uplink->outbox);
     reconciler_free(uplink->servings);
@@ -31,6 +35,8 @@ static int start(struct node *node, void **out_self, UNUSED struct error *err)
     *uplink = (struct uplink){ reconciler_new(node, &uplink_rules, NULL),
                                reconciler_new(node, &serving_relay_rules, NULL),
                                outbox_new(node, &brief_rules), inbox_new(node, &brief_rules) };
+    uplink->old_jobs = expiry_new(node, &job_expiry_rules, NULL);
+    uplink->tombstones = expiry_new(node, &tombstone_expiry_rules, NULL);
     node_on_destroy(node, "uplink", destroy, uplink);
     *out_self = uplink;
     return 0;

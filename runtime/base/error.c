@@ -9,7 +9,7 @@
 static const char *const code_names[ERROR_CODE_COUNT] = {
     [ERROR_FAILED] = "failed", [ERROR_INVALID] = "invalid",         [ERROR_NOT_FOUND] = "not_found",
     [ERROR_EXISTS] = "exists", [ERROR_CONFLICT] = "conflict",       [ERROR_REFUSED] = "refused",
-    [ERROR_LIMIT] = "limit",   [ERROR_UNAVAILABLE] = "unavailable",
+    [ERROR_LIMIT] = "limit",   [ERROR_UNAVAILABLE] = "unavailable", [ERROR_DISK_FULL] = "disk_full",
 };
 
 /* Works on a copy, so that the arguments may point into the old message. */
@@ -43,7 +43,9 @@ void error_write_errno(struct error *err, const char *format, ...)
     va_start(arguments, format);
     compose(err, strerror_r(number, text, sizeof text), format, arguments);
     va_end(arguments);
-    err->code = number == ENOENT ? ERROR_NOT_FOUND : ERROR_FAILED;
+    err->code = number == ENOENT                       ? ERROR_NOT_FOUND
+                : number == ENOSPC || number == EDQUOT ? ERROR_DISK_FULL
+                                                       : ERROR_FAILED;
     errno = number;
 }
 

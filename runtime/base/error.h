@@ -18,6 +18,7 @@ enum error_code {
     ERROR_REFUSED,     /* understood, and not allowed */
     ERROR_LIMIT,       /* past a stated limit */
     ERROR_UNAVAILABLE, /* may work later */
+    ERROR_DISK_FULL,   /* out of bytes, inodes or quota */
     ERROR_CODE_COUNT
 };
 

@@ -64,8 +64,11 @@ struct config {
     int64_t log_file_count, log_file_max_mb;
 
     int64_t cpu_milli, memory_bytes, max_replicas; /* 0: detect it */
-    bool approve_workloads;
     int64_t image_max_mb;
+    bool approve_workloads;
+
+    bool expire_jobs, expire_results;
+    int64_t job_kept_hours, result_kept_hours;
 
     enum sandbox_level sandbox_level, sandbox_require;
     json_t *sandbox_read_only, *sandbox_writable; /* arrays of absolute paths */

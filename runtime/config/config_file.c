@@ -28,7 +28,7 @@ static int find_setting(const char *key)
     return -1;
 }
 
-/* NULL for a setting at the top level. */
+/* The outermost; NULL for a setting at the top level. */
 static char *section_of(const struct setting *setting)
 {
     const char *dot = strchr(setting->key, '.');
@@ -38,12 +38,9 @@ static char *section_of(const struct setting *setting)
 
 static bool is_section(const char *key)
 {
-    for (int id = 0; id < SETTING_COUNT; id++) {
-        AUTO(memory_release) char *section = section_of(&settings[id]);
-
-        if (text_equal(section, key))
+    for (int id = 0; id < SETTING_COUNT; id++)
+        if (text_starts_with(settings[id].key, key) && settings[id].key[strlen(key)] == '.')
             return true;
-    }
     return false;
 }
 
@@ -183,6 +180,7 @@ static int read_key(struct reading *reading, const char *section, char **out, st
     return 0;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the keys of the settings */
 static int read_section(struct reading *reading, const char *section, struct error *err)
 {
     struct yaml_reader *yaml = reading->yaml;
@@ -201,7 +199,9 @@ static int read_section(struct reading *reading, const char *section, struct err
             return -1;
         if (!key)
             return 0;
-        if (read_value(reading, find_setting(key), err) < 0)
+
+        int id = find_setting(key);
+        if ((id < 0 ? read_section(reading, key, err) : read_value(reading, id, err)) < 0)
             return -1;
     }
 }

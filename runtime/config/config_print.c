@@ -76,22 +76,31 @@ static bool section_is_set(const struct draft *draft, const char *key, size_t pr
     return false;
 }
 
+/* Opens those of a setting's sections that the one before it is not in. Returns its indent. */
+static int append_sections(struct buf *out, const struct draft *draft, enum setting_id id)
+{
+    const char *key = settings[id].key, *name = key;
+    int indent = 0;
+
+    for (const char *dot; (dot = strchr(name, '.')); name = dot + 1, indent += 2) {
+        size_t prefix_length = (size_t)(dot + 1 - key);
+
+        if (id == 0 || strncmp(settings[id - 1].key, key, prefix_length) != 0)
+            buf_printf(out, "%s%s%*s%.*s:\n", indent ? "" : "\n",
+                       section_is_set(draft, key, prefix_length) ? "" : "#", indent, "",
+                       (int)(dot - name), name);
+    }
+    return indent;
+}
+
 static void append_setting(struct buf *out, struct draft *draft, enum setting_id id)
 {
     const struct setting *setting = &settings[id];
-    const char *name = setting_name(setting);
-    size_t prefix_length = (size_t)(name - setting->key);
-    const char *indent = prefix_length ? "  " : "";
+    int indent = append_sections(out, draft, id);
     bool is_set = draft->sources[id] != SOURCE_DEFAULT && setting->kind != KIND_SECRET;
 
-    if (!prefix_length)
-        buf_append_text(out, "\n");
-    else if (id == 0 || strncmp(settings[id - 1].key, setting->key, prefix_length) != 0)
-        buf_printf(out, "\n%s%.*s:\n",
-                   section_is_set(draft, setting->key, prefix_length) ? "" : "#",
-                   (int)prefix_length - 1, setting->key);
-    buf_printf(out, "%s%s# %s\n%s%s%s:", prefix_length ? "#" : "", indent, setting->help,
-               is_set ? "" : "#", indent, name);
+    buf_printf(out, "%s%*s# %s\n%s%*s%s:", indent ? "#" : "\n", indent, "", setting->help,
+               is_set ? "" : "#", indent, "", setting_name(setting));
     if (is_set || setting->fallback)
         append_value(out, setting, setting_field(setting, &draft->config));
     buf_append_text(out, "\n");

@@ -154,6 +154,26 @@ const struct setting settings[SETTING_COUNT] = {
         HELP_AND_DEFAULT("what one archive of images may expand to, in MiB", "65536"),
         .kind = KIND_NUMBER, FIELD(image_max_mb), .min = 1, .max = 10000000,
     },
+    [SETTING_EXPIRE_JOBS] = {
+        .key = "garbageCollection.kusciaJobGC.enable",
+        HELP_AND_DEFAULT("delete finished jobs and their logs when they are old", "true"),
+        .kind = KIND_SWITCH, FIELD(expire_jobs), .choices = truth_values,
+    },
+    [SETTING_JOB_KEPT_HOURS] = {
+        .key = "garbageCollection.kusciaJobGC.durationHours",
+        HELP_AND_DEFAULT("how long after its end a job is kept", "720"),
+        .kind = KIND_NUMBER, FIELD(job_kept_hours), .min = 1, .max = 1000000,
+    },
+    [SETTING_EXPIRE_RESULTS] = {
+        .key = "garbageCollection.kusciaDomainDataGC.enable",
+        HELP_AND_DEFAULT("delete the tables that jobs made when they are old", "false"),
+        .kind = KIND_SWITCH, FIELD(expire_results), .choices = truth_values,
+    },
+    [SETTING_RESULT_KEPT_HOURS] = {
+        .key = "garbageCollection.kusciaDomainDataGC.durationHours",
+        HELP_AND_DEFAULT("how long such a table is kept", "720"),
+        .kind = KIND_NUMBER, FIELD(result_kept_hours), .min = 1, .max = 1000000,
+    },
     [SETTING_RUNTIME] = {
         .key = "runtime", .flag = "runtime", .value_name = "NAME",
         HELP_AND_DEFAULT("what runs images: sotto, or runc for runc or crun", "sotto"),
@@ -464,7 +484,7 @@ bool setting_is_list(const struct setting *setting)
 
 const char *setting_name(const struct setting *setting)
 {
-    const char *dot = strchr(setting->key, '.');
+    const char *dot = strrchr(setting->key, '.');
 
     return dot ? dot + 1 : setting->key;
 }

@@ -49,7 +49,9 @@ static void on_committed(void *arg, UNUSED json_t *result, const struct error *e
         return;
     }
     if (err) {
-        log_warn(TAGS(.peer = arrival->peer), "store a message: %s", err->message);
+        /* The peer keeps trying, and the store has reported a full disk. */
+        log_write(err->code == ERROR_DISK_FULL ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN,
+                  TAGS(.peer = arrival->peer), "store a message: %s", err->message);
     } else {
         round_log_notes(arrival->notes);
         reply_send(MOVE(arrival->reply), json_object());

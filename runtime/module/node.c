@@ -2,6 +2,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/module/manager.h"
+#include "runtime/resource/disk_need.h"
 
 const char *port_name(enum port port)
 {
@@ -23,9 +24,17 @@ struct round node_round(const struct node *node, const char *key, const struct d
     return (struct round){ .key = key,
                            .domain = node->config->domain,
                            .config = node->config,
+                           .paths = node->paths,
                            .now_ms = clock_wall_ms(),
                            .live = store_live(node->store),
                            .found = found };
+}
+
+bool node_is_ready(const struct node *node)
+{
+    struct error ignored;
+
+    return manager_is_ready(node->manager) && disks_check(node->paths, "the node", &ignored) == 0;
 }
 
 void node_recheck(struct node *node)

@@ -55,6 +55,8 @@ struct node {
 void node_on_destroy(struct node *node, const char *name, destroy_fn *fn, void *arg);
 /* A round that begins now, on the node's store. `found` may be NULL. */
 struct round node_round(const struct node *node, const char *key, const struct docs *found);
+/* Of the main process: its modules run, nothing holds it back, and no disk of its is full. */
+bool node_is_ready(const struct node *node);
 /* A module's readiness may have changed. */
 void node_recheck(struct node *node);
 /* Stops the process, which tears down and exits non-zero. The first failure is the one reported. */

@@ -30,6 +30,7 @@ struct reconciler {
     struct soon wake_all;
     const char *wake_all_kind;
     size_t initial_count, failing_count;
+    bool is_disk_full; /* as the last failure had it */
 };
 
 static void set_counted(struct subject *subject, bool *flag, size_t *count, bool value)
@@ -59,7 +60,10 @@ static void end_round(struct subject *subject, const struct error *err)
     bool failing = err && err->code != ERROR_CONFLICT;
 
     subject->in_round = false;
-    if (failing && !subject->failing)
+    if (failing)
+        reconciler->is_disk_full = err->code == ERROR_DISK_FULL;
+    /* The store reports a full disk once, for all. */
+    if (failing && !subject->failing && !reconciler->is_disk_full)
         log_error(TAGS(), "%s: %s; trying again", subject->key, err->message);
     set_counted(subject, &subject->failing, &reconciler->failing_count, failing);
     json_release(&subject->notes);
@@ -223,6 +227,7 @@ const char *reconciler_check(void *arg)
     const struct reconciler *reconciler = arg;
 
     if (reconciler->failing_count > 0)
-        return "cannot write to the store";
+        return reconciler->is_disk_full ? "cannot write to the store, as the disk is full"
+                                        : "cannot write to the store";
     return reconciler->initial_count > 0 ? "catching up with the store" : NULL;
 }

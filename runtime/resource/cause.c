@@ -38,7 +38,7 @@ static const struct {
     [CAUSE_ENGINE_FAILED] = { "engine_failed", "its engine failed, crashed or was killed" },
     [CAUSE_NODE_RESTARTED] = { "node_restarted", "its node stopped while the task ran" },
     [CAUSE_OUT_OF_MEMORY] = { "out_of_memory", "its engine passed its memory limit" },
-    [CAUSE_DISK_FULL] = { "disk_full", "its engine was filling the disk" },
+    [CAUSE_DISK_FULL] = { "disk_full", "its disk had too little room" },
     [CAUSE_PROBE_FAILED] = { "probe_failed", "its engine failed a startup or liveness probe" },
     [CAUSE_IMAGE_MISSING] = { "image_missing", "it does not have the app's image" },
     [CAUSE_APP_UNSUPPORTED] = { "app_unsupported", "its sandbox cannot give what the app needs" },

@@ -102,6 +102,13 @@ static bool is_about(const struct doc *unsent, const char *uid)
     return text_equal(job_uid(json_object_get(unsent->body, "message")), uid);
 }
 
+static void drop_mail(struct round *round, const char *id, const char *uid)
+{
+    DOCS_FOREACH(unsent, docs_of_parent(round->live, KIND_OUTBOX, id))
+        if (is_about(unsent, uid))
+            txn_delete_if_unchanged(&round->txn, unsent);
+}
+
 static void discard(struct round *round, const char *source, const json_t *entry)
 {
     const char *id = json_get_text(entry, "id"), *uid = json_get_text(entry, "uid");
@@ -114,9 +121,7 @@ static void discard(struct round *round, const char *source, const json_t *entry
         txn_discard(&round->txn, KIND_HISTORY, id);
         txn_discard(&round->txn, KIND_JOB, id);
     }
-    DOCS_FOREACH(unsent, docs_of_parent(round->live, KIND_OUTBOX, id))
-        if (is_about(unsent, uid))
-            txn_delete_if_unchanged(&round->txn, unsent);
+    drop_mail(round, id, uid);
 }
 
 /* An authority that has ended a job has no use for our reports, and might never take them. */
@@ -167,10 +172,9 @@ static void delete_job(struct round *round, const struct doc *job, bool took_par
     if (took_part && round->config->mode != MODE_MASTER)
         txn_overwrite(&round->txn, KIND_LITTER, part_id(job->id, uid).text, NULL,
                       json_pack("{ss ss}", "job", job->id, "uid", uid));
-    round_note(round, LOG_LEVEL_INFO, TAGS(.job = job->id), "deleted");
     if (source)
         txn_create(&round->txn, KIND_TOMBSTONE, job_tombstone(source, job->id, uid).text, NULL,
-                   DOC_ARCHIVED, json_object());
+                   DOC_ARCHIVED, json_pack("{sI}", "deleted_ms", (json_int_t)round->now_ms));
 }
 
 void job_put_away(struct round *round, const struct doc *job)
@@ -193,6 +197,7 @@ void job_put_away(struct round *round, const struct doc *job)
     }
     if (deleted) {
         delete_job(round, job, took_part);
+        round_note(round, LOG_LEVEL_INFO, TAGS(.job = job->id), "deleted");
     } else {
         txn_create(&round->txn, KIND_HISTORY, job->id, NULL, DOC_ARCHIVED,
                    json_pack("{sO}", "parts", parts));
@@ -202,4 +207,28 @@ void job_put_away(struct round *round, const struct doc *job)
         withdraw_reports(round, job->body);
         list_unconsented(round, job->body, !took_part, deleted);
     }
+}
+
+/* An entry that stayed as it was would one day take a later job of the same id with it. */
+static void relist_as_deleted(struct round *round, const struct doc *list, const struct docs *jobs)
+{
+    json_t *body = json_deep_copy(list->body);
+
+    JSON_FOREACH(entry, json_object_get(body, "jobs"))
+        if (text_equal(job_uid(docs_body(jobs, KIND_JOB, json_get_text(entry, "id"))),
+                       job_uid(entry)))
+            json_object_update_new(entry, json_pack("{sb si}", "deleted", true, "bytes", 0));
+    txn_ensure(&round->txn, round->live, KIND_UNCONSENTED, list->id, NULL, body);
+}
+
+void jobs_expire(struct round *round, const struct docs *jobs)
+{
+    DOCS_FOREACH(job, docs_of_kind(jobs, KIND_JOB)) {
+        delete_job(round, job, true);
+        txn_discard(&round->txn, KIND_HISTORY, job->id);
+        drop_mail(round, job->id, job_uid(job->body));
+        round_note(round, LOG_LEVEL_INFO, TAGS(.job = job->id), "expired");
+    }
+    DOCS_FOREACH(list, docs_of_kind(round->live, KIND_UNCONSENTED))
+        relist_as_deleted(round, list, jobs);
 }

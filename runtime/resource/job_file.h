@@ -41,5 +41,8 @@ void job_file_put_part(struct job_file *file, struct txn *txn, const char *kind,
  */
 void job_put_away(struct round *round, const struct doc *job);
 
+/* Deletes archived jobs here alone, as if the owner of a party that is not the initiator had. */
+void jobs_expire(struct round *round, const struct docs *jobs);
+
 /* The id of what stops a late message from bringing a deleted job back. */
 struct part_id job_tombstone(const char *source, const char *id, const char *uid);

@@ -29,6 +29,7 @@
 #define KIND_UNCONSENTED "unconsented"
 #define KIND_TOMBSTONE "tombstone"
 #define KIND_LITTER "litter"
+#define KIND_EXPIRY "expiry"
 
 #define KIND_SERVING "serving"
 #define KIND_DEPLOYMENT "deployment"

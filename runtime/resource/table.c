@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "runtime/base/alloc.h"
+#include "runtime/resource/job.h"
 #include "runtime/resource/kinds.h"
 
 int table_find(const struct docs *found, const char *name, const struct doc **out,
@@ -38,6 +39,27 @@ struct hex table_pin(const struct doc *table)
 bool table_is_made_by(const json_t *table, const char *job_stamp)
 {
     return text_equal(json_get_text(table, "job_stamp"), job_stamp);
+}
+
+static bool job_reads(const json_t *job, const char *domain, const char *table)
+{
+    JSON_FOREACH(task, job_tasks(job)) {
+        ROLES_FOREACH(party, task, domain) {
+            JSON_FOREACH(input, json_object_get(party, "inputs"))
+                if (text_equal(json_get_text(input, "table"), table))
+                    return true;
+        }
+    }
+    return false;
+}
+
+bool table_is_in_use(const struct docs *live, const char *domain, const struct doc *table)
+{
+    DOCS_FOREACH(job, docs_of_kind(live, KIND_JOB))
+        if (table_is_made_by(table->body, job_stamp(job->body)) ||
+            job_reads(job->body, domain, table->id))
+            return true;
+    return false;
 }
 
 bool grant_is_in_force(const json_t *grant, int64_t now_ms)

@@ -20,6 +20,8 @@ int table_check_free(const struct docs *found, const char *name, bool replace, s
 struct hex table_pin(const struct doc *table);
 /* Of a table's body. */
 bool table_is_made_by(const json_t *table, const char *job_stamp);
+/* Whether an open job reads the table at `domain`, or has made it. */
+bool table_is_in_use(const struct docs *live, const char *domain, const struct doc *table);
 /* False for NULL, as for a grant that has been revoked. Uses are not looked at. */
 bool grant_is_in_force(const json_t *grant, int64_t now_ms);
 /* Opens the content for reading. It stays readable if the table is replaced or removed. */

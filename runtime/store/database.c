@@ -24,6 +24,7 @@ enum statement {
     SELECT_ONE,
     SELECT_KIND,
     SELECT_FAMILY,
+    SELECT_FROM,
     SELECT_LIVE,
     SELECT_HEAD,
     UPSERT,
@@ -45,6 +46,8 @@ static const char *const statement_texts[STATEMENT_COUNT] = {
     [SELECT_ONE] = RECORDS "WHERE kind = :kind AND id = :id",
     [SELECT_KIND] = RECORDS "WHERE kind = :kind " PAGE,
     [SELECT_FAMILY] = RECORDS "WHERE kind = :kind AND parent = :parent " PAGE,
+    [SELECT_FROM] = RECORDS "WHERE kind = :kind AND position >= :from "
+                            "ORDER BY position LIMIT :limit",
     [SELECT_LIVE] = RECORDS "WHERE live = 1 ORDER BY position",
     [SELECT_HEAD] = "SELECT revision, position, parent FROM documents "
                     "WHERE kind = :kind AND id = :id",
@@ -68,8 +71,11 @@ struct database {
 
 static int failure(const struct database *database, struct error *err)
 {
-    int code = sqlite3_errcode(database->sqlite);
+    int code = sqlite3_errcode(database->sqlite), number = sqlite3_system_errno(database->sqlite);
 
+    if (code == SQLITE_FULL || ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) &&
+                                (number == ENOSPC || number == EDQUOT)))
+        return error_set(err, ERROR_DISK_FULL, "the disk is full");
     error_set(err, ERROR_FAILED, "%s", sqlite3_errmsg(database->sqlite));
     return code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? soundness_advise(err) : -1;
 }
@@ -280,6 +286,7 @@ int database_query(struct database *database, const json_t *steps, json_t **out,
         AUTO(json_release) json_t *values = json_copy(step);
         int64_t before = json_get_int(step, "before"), limit = json_get_int(step, "limit");
         enum statement which = text_equal(json_get_text(step, "do"), "get") ? SELECT_ONE
+                               : json_object_get(step, "from")              ? SELECT_FROM
                                : json_object_get(step, "parent")            ? SELECT_FAMILY
                                                                             : SELECT_KIND;
 
@@ -373,7 +380,9 @@ int database_write(struct database *database, const json_t *steps, json_t **out,
         if (write_step(database, step, records, err) < 0) {
             struct error ignored;
 
-            if (execute(database, "ROLLBACK TO txn; RELEASE txn", &ignored) < 0)
+            /* On a full disk the whole group goes again, so that its order is kept. */
+            if (err->code == ERROR_DISK_FULL ||
+                execute(database, "ROLLBACK TO txn; RELEASE txn", &ignored) < 0)
                 execute(database, "ROLLBACK", &ignored);
             return -1;
         }
@@ -397,4 +406,9 @@ int database_end(struct database *database, struct error *err)
         return -1;
     }
     return 0;
+}
+
+void database_checkpoint(struct database *database)
+{
+    sqlite3_wal_checkpoint_v2(database->sqlite, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
 }

@@ -25,3 +25,5 @@ int database_begin(struct database *database, struct error *err);
 /* `*out` is the records that changed. On failure nothing of this one transaction is left. */
 int database_write(struct database *database, const json_t *steps, json_t **out, struct error *err);
 int database_end(struct database *database, struct error *err);
+/* Moves the write-ahead log into the file, if it can. The next group then writes over the log. */
+void database_checkpoint(struct database *database);

@@ -4,13 +4,19 @@
  */
 #include "runtime/base/alloc.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/disk.h"
 #include "runtime/base/thread.h"
+#include "runtime/log/log.h"
 #include "runtime/store/backend.h"
 #include "runtime/store/database.h"
+#include "runtime/store/reserve.h"
 
 #if !JANSSON_THREAD_SAFE_REFCOUNT
 #error "documents are shared with the store's thread, which takes atomic reference counts"
 #endif
+
+#define LOG_MODULE "store"
+#define REFILL_INTERVAL_MS 1000
 
 struct request {
     STAILQ_ENTRY(request) link;
@@ -27,6 +33,8 @@ STAILQ_HEAD(requests, request);
 struct local {
     struct store *store;
     struct database *database;
+    char *folder;
+    bool is_reserve_whole, is_disk_full; /* for the thread alone */
     pthread_t thread;
     bool has_thread;
     struct bell answered_bell;
@@ -56,10 +64,82 @@ static void run_group(struct database *database, struct requests *group)
     /* Queries fail too, and so do conflicts: they may have seen writes that are now undone. */
     error_prefix(&err, "write to the store");
     STAILQ_FOREACH(request, group, link) {
-        if (request->records || request->err.code != ERROR_FAILED || !*request->err.message)
+        if (request->records || !*request->err.message ||
+            (request->err.code != ERROR_FAILED && request->err.code != ERROR_DISK_FULL))
             request->err = err;
         json_release(&request->records);
     }
+}
+
+static bool met_full_disk(const struct requests *group)
+{
+    const struct request *request;
+
+    STAILQ_FOREACH(request, group, link)
+        if (!request->records && request->err.code == ERROR_DISK_FULL)
+            return true;
+    return false;
+}
+
+/* The log's own room is the first to use, and the reserve the last. */
+static bool make_room(struct local *local, unsigned tries)
+{
+    if (!local->is_disk_full)
+        log_error(TAGS(), "the disk of %s is full; the store draws on its reserve", local->folder);
+    local->is_disk_full = true;
+    local->is_reserve_whole = false;
+    if (tries > 0 && !reserve_spend(local->folder))
+        return false;
+    database_checkpoint(local->database);
+    return true;
+}
+
+/* What met a full disk goes again alone, so that no query or small write fails for a large one. */
+static void run_with_reserve(struct local *local, struct requests *group)
+{
+    struct request *request;
+
+    run_group(local->database, group);
+    if (!met_full_disk(group))
+        return;
+
+    struct requests rest = STAILQ_HEAD_INITIALIZER(rest);
+    STAILQ_CONCAT(&rest, group);
+    while ((request = STAILQ_FIRST(&rest))) {
+        struct requests alone = STAILQ_HEAD_INITIALIZER(alone);
+
+        STAILQ_REMOVE_HEAD(&rest, link);
+        STAILQ_INSERT_TAIL(&alone, request, link);
+        for (unsigned tries = 0; !request->records; tries++) {
+            request->err = (struct error){ 0 };
+            run_group(local->database, &alone);
+            if (!met_full_disk(&alone) || !make_room(local, tries))
+                break;
+        }
+        STAILQ_CONCAT(group, &alone);
+    }
+}
+
+/* With the lock held. Nothing announces free space, so a short reserve is retried by the clock. */
+static void await_work(struct local *local)
+{
+    if (!local->is_reserve_whole) {
+        pthread_mutex_unlock(&local->lock);
+        local->is_reserve_whole =
+            reserve_fill(local->folder) && !disk_is_full(disk_room_at(local->folder));
+        if (local->is_reserve_whole && local->is_disk_full)
+            log_info(TAGS(), "the disk has room again");
+        local->is_disk_full &= !local->is_reserve_whole;
+        pthread_mutex_lock(&local->lock);
+    }
+    if (local->closing || !STAILQ_EMPTY(&local->waiting))
+        return;
+
+    struct timespec until = clock_timespec(clock_monotonic_ms() + REFILL_INTERVAL_MS);
+    if (local->is_reserve_whole)
+        pthread_cond_wait(&local->wake, &local->lock);
+    else
+        pthread_cond_clockwait(&local->wake, &local->lock, CLOCK_MONOTONIC, &until);
 }
 
 static void *run(void *arg)
@@ -71,12 +151,12 @@ static void *run(void *arg)
         struct requests group = STAILQ_HEAD_INITIALIZER(group);
 
         if (STAILQ_EMPTY(&local->waiting)) {
-            pthread_cond_wait(&local->wake, &local->lock);
+            await_work(local);
             continue;
         }
         STAILQ_CONCAT(&group, &local->waiting);
         pthread_mutex_unlock(&local->lock);
-        run_group(local->database, &group);
+        run_with_reserve(local, &group);
         pthread_mutex_lock(&local->lock);
         STAILQ_CONCAT(&local->answered, &group);
         bell_ring(&local->answered_bell);
@@ -149,6 +229,7 @@ static void local_free(void *self)
     on_answered(local);
     bell_stop(&local->answered_bell);
     database_free(local->database);
+    free(local->folder);
     free(local);
 }
 
@@ -164,7 +245,9 @@ int store_open(struct loop *loop, const char *folder, struct store **out, struct
     STAILQ_INIT(&local->answered);
     bell_start(&local->answered_bell, loop, on_answered, local);
     local->store = store_new(&backend, local);
+    local->folder = xstrdup(folder);
 
+    reserve_spend_on_start(folder);
     if (database_open(path, &local->database, err) < 0 ||
         database_read_live(local->database, &live, err) < 0 ||
         thread_start(&local->thread, "store", run, local, err) < 0) {

@@ -115,6 +115,14 @@ void query_list(struct query *query, const char *kind, const char *parent, int64
     json_set_int(step, "limit", limit);
 }
 
+void query_list_from(struct query *query, const char *kind, int64_t position, int64_t limit)
+{
+    json_t *step = add_step(&query->steps, "list", kind, NULL);
+
+    json_set_int(step, "from", position);
+    json_set_int(step, "limit", limit);
+}
+
 void query_release(struct query *query)
 {
     json_release(&query->steps);

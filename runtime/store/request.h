@@ -57,4 +57,6 @@ void query_get(struct query *query, const char *kind, const char *id);
  */
 void query_list(struct query *query, const char *kind, const char *parent, int64_t before,
                 int64_t limit);
+/* Oldest first, from that position on. */
+void query_list_from(struct query *query, const char *kind, int64_t position, int64_t limit);
 void query_release(struct query *query);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "runtime/config/config.h"
+#include "runtime/config/paths.h"
 #include "runtime/store/request.h"
 
 struct round {
     const char *key;
     const char *domain;          /* our own */
     const struct config *config; /* in the child, only what the node has passed on */
+    const struct paths *paths;   /* NULL in the child */
     int64_t now_ms;
     const struct docs *live;
     const struct docs *found; /* the answer to the round's query, if it had one */

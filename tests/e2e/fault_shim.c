@@ -8,6 +8,7 @@
  *                            as the real one does for a process with CAP_SYS_RESOURCE
  *   FAULT_LANDLOCK_ABI=N     the kernel says that it has this version of Landlock, if it is newer
  *   FAULT_CGROUPS_READ_ONLY=1  no cgroup can be made, as in a container
+ *   FAULT_CLOCK_AHEAD_HOURS=N  the wall clock is that much ahead
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,16 +21,20 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 int sqlite3_close(void *database);
 void ev_loop_destroy(void *loop);
 int open_in_place(const char *path, int flags, ...) __asm__("open64");
 int mkdir_in_place(const char *path, mode_t mode) __asm__("mkdir");
+int clock_in_place(clockid_t clock, struct timespec *now) __asm__("clock_gettime");
+int real_clock(clockid_t clock, struct timespec *now) __asm__("__clock_gettime");
 long syscall_in_place(long number, long a, long b, long c, long d, long e,
                       long f) __asm__("syscall");
 
 static bool is_child;
+static long clock_ahead_s;
 
 /* A warden inherits the shim, and none of its switches. */
 static void take_switches_of_parent(void)
@@ -55,9 +60,12 @@ static void take_switches_of_parent(void)
 __attribute__((constructor)) static void on_load(int argc, char **argv)
 {
     const char *switch_file = getenv("FAULT_CHILD_FAILS");
+    const char *hours = getenv("FAULT_CLOCK_AHEAD_HOURS");
 
     if (strcmp(argv[argc - 1], "warden") == 0)
         take_switches_of_parent();
+    if (hours)
+        clock_ahead_s = strtol(hours, NULL, 10) * 3600;
     is_child = strcmp(argv[argc - 1], "--controllers") == 0;
     if (is_child && switch_file && access(switch_file, F_OK) == 0) {
         fputs("sotto: the shim has broken this child\n", stderr);
@@ -116,6 +124,16 @@ int mkdir_in_place(const char *path, mode_t mode)
         return -1;
     }
     return mkdirat(AT_FDCWD, path, mode);
+}
+
+/* It looks nothing up, since a sanitizer asks the time from inside its allocator. */
+int clock_in_place(clockid_t clock, struct timespec *now)
+{
+    int result = real_clock(clock, now);
+
+    if (result == 0 && clock == CLOCK_REALTIME)
+        now->tv_sec += clock_ahead_s;
+    return result;
 }
 
 long syscall_in_place(long number, long a, long b, long c, long d, long e, long f)

@@ -87,12 +87,23 @@ static void list(const struct memory_store *store, const json_t *step, struct do
     }
 }
 
+static void list_from(const struct memory_store *store, const json_t *step, struct docs *found)
+{
+    int64_t left = json_get_int(step, "limit");
+
+    DOCS_FOREACH(doc, docs_of_kind(&store->all, json_get_text(step, "kind")))
+        if (doc->position >= json_get_int(step, "from") && left-- > 0)
+            docs_put(found, doc->record);
+}
+
 void memory_store_query(const struct memory_store *store, struct query *query, struct docs *found)
 {
     JSON_FOREACH(step, query->steps) {
         const struct doc *doc = subject_of(store, step);
 
-        if (text_equal(json_get_text(step, "do"), "list"))
+        if (json_object_get(step, "from"))
+            list_from(store, step, found);
+        else if (text_equal(json_get_text(step, "do"), "list"))
             list(store, step, found);
         else if (doc)
             docs_put(found, doc->record);

@@ -183,6 +183,8 @@ static enum cause cause_of(const struct stage *stage, const struct error *err)
         return CAUSE_PARTNER_LEFT;
     case ERROR_NOT_FOUND:
         return CAUSE_COLUMN_MISSING;
+    case ERROR_DISK_FULL:
+        return CAUSE_DISK_FULL;
     case ERROR_INVALID:
         return stage->on_invalid;
     default:

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/base/disk.h"
 #include "runtime/base/fs.h"
 #include "runtime/csv/writer.h"
 
@@ -25,6 +26,7 @@ int psi_result_add(struct psi_result *result, const struct keyed_row *row, struc
     if (big_array_append(&result->text, row->key, row->key_length, err) < 0 ||
         big_array_append(&result->text, buf_data(line), line->length, err) < 0)
         return -1;
+    result->line_bytes += line->length;
     return big_array_append(&result->rows, &kept, 1, err);
 }
 
@@ -62,6 +64,9 @@ int psi_result_write(struct psi_result *result, const struct csv_row *header, in
         qsort_r(rows->items, rows->count, rows->item_bytes, compare_rows, &result->text);
     buf_clear(pending);
     csv_append_header(pending, header);
+    if (disk_check(disk_room_of(fd), "the result", (int64_t)(pending->length + result->line_bytes),
+                   err) < 0)
+        return -1;
     for (size_t i = 0; i < rows->count; i++) {
         const struct psi_result_row *row = big_array_at(rows, i);
 

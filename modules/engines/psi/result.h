@@ -9,6 +9,7 @@ struct psi_result {
     struct big_array rows; /* its count may be read directly */
     struct big_array text;
     struct buf scratch;
+    size_t line_bytes; /* of all the rows */
 };
 
 struct psi_result_row {

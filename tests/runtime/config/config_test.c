@@ -510,6 +510,24 @@ static void a_printed_config_loads_back_without_the_invitation(void **state)
     assert_true(json_has_text(f->config.sandbox_writable, "/a b"));
 }
 
+static void sections_may_hold_sections(void **state)
+{
+    struct fixture *f = *state;
+
+    load(f, "");
+    assert_true(f->config.expire_jobs && !f->config.expire_results);
+    assert_int_equal(f->config.job_kept_hours, 720);
+    write_file(f, "garbageCollection:\n  kusciaJobGC: {enable: false}\n"
+                  "  kusciaDomainDataGC:\n    enable: true\n    durationHours: 5\n");
+    load(f, "");
+    assert_true(!f->config.expire_jobs && f->config.expire_results);
+    assert_int_equal(f->config.result_kept_hours, 5);
+    write_file(f, "garbageCollection:\n  kusciaJobGC: 5\n");
+    assert_refused(f, "", "garbageCollection.kusciaJobGC must hold indented");
+    write_file(f, "garbageCollection:\n  kusciaJobGC: {durationHours: 0}\n");
+    assert_refused(f, "", ":2: garbageCollection.kusciaJobGC.durationHours");
+}
+
 static void the_printed_defaults_can_be_uncommented(void **state)
 {
     struct fixture *f = *state;
@@ -568,6 +586,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(with_no_source_every_setting_has_its_default),
         CASE(the_file_can_set_everything),
+        CASE(sections_may_hold_sections),
         CASE(the_master_may_be_given_as_a_url),
         CASE(flags_beat_variables_which_beat_the_file),
         CASE(a_named_file_replaces_the_default_one_and_must_exist),

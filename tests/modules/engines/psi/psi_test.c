@@ -209,10 +209,7 @@ static void failures_have_their_cause_at_both_parties(UNUSED void **state)
           "protocol_error",
           "protocol_error",
           "2 here and 1" },
-        { { { "k\n", "'k'", "/dev/full" }, { "k\n", "'k'" } },
-          "output_failed",
-          "none",
-          "No space" },
+        { { { "k\n", "'k'", "/dev/full" }, { "k\n", "'k'" } }, "disk_full", "none", "No space" },
         { { { "k\n", "" }, { "k\n", "'k'" } }, "engine_failed", "partner_left", "the order" },
     };
 
