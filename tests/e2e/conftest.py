@@ -1,5 +1,7 @@
 import contextlib
 import itertools
+import os
+import zlib
 
 import pytest
 
@@ -11,7 +13,24 @@ from relay import Relay  # noqa: E402
 from scenario import CUSTOMERS, MEMBERS  # noqa: E402
 
 
-@pytest.fixture(params=["subprocess", "in-process"])
+MODES = ["subprocess", "in-process"]
+
+
+def pytest_collection_modifyitems(config, items):
+    """With SOTTO_ONE_MODE, a test that has both modes runs in the one that its name picks."""
+    if not os.environ.get("SOTTO_ONE_MODE"):
+        return
+    twins = {}
+    for item in items:
+        for mode in MODES:
+            if mode in item.name:
+                twins.setdefault(item.nodeid.replace(mode, ""), []).append(item)
+    left = [both[zlib.crc32(name.encode()) % 2] for name, both in twins.items() if len(both) == 2]
+    config.hook.pytest_deselected(items=left)
+    items[:] = [item for item in items if item not in left]
+
+
+@pytest.fixture(params=MODES)
 def controllers_mode(request):
     """Every test of a node runs both ways, unless it parametrizes this itself."""
     return request.param
