@@ -9,6 +9,8 @@
 
 #define YARD_ADDRESS 0x0a580101 /* 10.88.1.1 */
 #define YARD_OOM_SCORE 700
+/* For a script, which goes on only once the daemon has a session of its own. */
+#define YARD_DAEMON "setsid --wait sh -c 'sleep 100 &'; "
 
 struct outcome {
     struct program *program;

@@ -195,7 +195,7 @@ static void a_stop_asks_first_and_leaves_nothing(void **state)
 {
     struct yard *yard = *state;
     struct outcome *stubborn =
-        yard_start_script(yard, "exec 9>daemon; flock 9; setsid sleep 100 & exec 9>group; flock 9; "
+        yard_start_script(yard, "exec 9>daemon; flock 9; " YARD_DAEMON "exec 9>group; flock 9; "
                                 "trap '' TERM; sleep 100 & echo up; wait");
 
     run_until(yard->loop, *yard_log(yard));

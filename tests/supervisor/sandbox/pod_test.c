@@ -18,9 +18,8 @@
 #include "tests/support/yard.h"
 
 /* Each of these holds the lock on the file "alive", which is free only when all are gone. */
-#define STRAGGLERS                                                          \
-    "exec 9>alive; flock 9; trap '' TERM; (setsid sh -c 'sleep 100 &' &); " \
-    "setsid sleep 100 & echo up; wait"
+#define STRAGGLERS \
+    "exec 9>alive; flock 9; trap '' TERM; " YARD_DAEMON "setsid sleep 100 & echo up; wait"
 
 static enum sandbox_level level;
 
