@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import os
+import signal
 import zlib
 
 import pytest
@@ -14,6 +15,11 @@ from scenario import CUSTOMERS, MEMBERS  # noqa: E402
 
 
 MODES = ["subprocess", "in-process"]
+
+
+def pytest_configure():
+    """A shell's background job ignores SIGINT, and so would the commands that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
