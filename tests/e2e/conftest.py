@@ -13,7 +13,6 @@ from jobs import TRUSTING, Stage, add_app, join  # noqa: E402
 from relay import Relay  # noqa: E402
 from scenario import CUSTOMERS, MEMBERS  # noqa: E402
 
-
 MODES = ["subprocess", "in-process"]
 
 
