@@ -39,15 +39,16 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >/dev/null
 }
 
-# Puts on PATH a program that Debian 12 lacks, from conda-forge if micromamba is there to get it.
+# find_or_install_tool PROGRAM [VERSION]: puts on PATH a program that Debian 12 lacks, from
+# conda-forge if micromamba is there to get it.
 find_or_install_tool() {
-    local name=$1 prefix=$TOP/build-tools/$1
+    local name=$1 spec=$1${2:+=$2} prefix=$TOP/build-tools/$1
 
     command -v "$name" >/dev/null && return
     if [[ ! -x $prefix/bin/$name ]]; then
         command -v micromamba >/dev/null || return 1
         echo "Installing $name in $prefix" >&2
-        micromamba create -q -y -p "$prefix" -c conda-forge "$name" </dev/null >&2 || return 1
+        micromamba create -q -y -p "$prefix" -c conda-forge "$spec" </dev/null >&2 || return 1
     fi
     PATH=$PATH:$prefix/bin
 }
