@@ -17,7 +17,7 @@ struct loop *test_loop(void)
 char *test_folder(void)
 {
     const char *parent = getenv("TMPDIR");
-    char *folder = xasprintf("%s/sotto-test-XXXXXX", parent ? parent : "/tmp");
+    char *folder = xasprintf("%s/sotto-test-XXXXXX", parent && *parent ? parent : "/tmp");
 
     assert_non_null(mkdtemp(folder));
     return folder;
