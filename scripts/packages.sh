@@ -9,7 +9,7 @@ TEST_PACKAGES=(libcmocka-dev python3 python3-cryptography python3-h2 python3-pyt
     age)
 IMAGE_PACKAGES=(buildah ca-certificates uidmap)
 DEPLOY_TEST_PACKAGES=(podman netavark aardvark-dns iptables docker-compose dpkg-dev file man-db
-    systemd)
+    systemd crun qemu-system-x86)
 LINT_PACKAGES=(clang-format clang-tidy mypy shellcheck)
 BENCH_PACKAGES=(python3 supervisor iproute2 util-linux bubblewrap)
 
@@ -53,24 +53,39 @@ find_or_install_tool() {
     PATH=$PATH:$prefix/bin
 }
 
+# unpack_files FOLDER PACKAGE PATTERN: takes files from a package, and does not install it.
+unpack_files() {
+    local folder=$1 package=$2 pattern=$3 as_root=()
+
+    command -v apt-get >/dev/null || return 1
+    echo "Unpacking $package in $folder" >&2
+    ((EUID == 0)) || as_root=(sudo)
+    mkdir -p "$folder"
+    (
+        cd "$folder" || exit
+        apt-get download -qq "$package" 2>/dev/null ||
+            { "${as_root[@]}" apt-get update -qq && apt-get download -qq "$package"; } || exit
+        dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x --wildcards "$pattern" &&
+            rm "$package"_*.deb
+    ) </dev/null >&2
+}
+
 # unpack_tool PROGRAM PACKAGE: puts one program on PATH from a package that would install a server.
 unpack_tool() {
-    local name=$1 package=$2 prefix=$TOP/build-tools/$1 as_root=()
+    local name=$1 package=$2 prefix=$TOP/build-tools/$1
 
     command -v "$name" >/dev/null && return
-    if [[ ! -x $prefix/usr/bin/$name ]]; then
-        command -v apt-get >/dev/null || return 1
-        echo "Unpacking $name in $prefix" >&2
-        ((EUID == 0)) || as_root=(sudo)
-        mkdir -p "$prefix"
-        (
-            cd "$prefix" || exit
-            apt-get download -qq "$package" 2>/dev/null ||
-                { "${as_root[@]}" apt-get update -qq && apt-get download -qq "$package"; } || exit
-            dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x "./usr/bin/$name" && rm "$package"_*.deb
-        ) </dev/null >&2 || return 1
-    fi
+    [[ -x $prefix/usr/bin/$name ]] || unpack_files "$prefix" "$package" "./usr/bin/$name" || return
     PATH=$PATH:$prefix/usr/bin
+}
+
+# Debian's kernel, for the tests' virtual machine. To install it would change how this one boots.
+unpack_kernel() {
+    local prefix=$TOP/build-tools/kernel package
+
+    compgen -G "$prefix/boot/vmlinuz-*" >/dev/null && return
+    package=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }')
+    unpack_files "$prefix" "$package" './boot/vmlinuz-*'
 }
 
 # build FOLDER [CMAKE_ARGUMENT...]. Prints nothing unless it fails.

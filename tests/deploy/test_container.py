@@ -76,6 +76,25 @@ def test_the_archive_is_small_and_has_what_it_must(loaded):
     assert owned == [("var/lib/sotto", 10001, 0, 0o770)]
 
 
+def test_the_containerfile_builds_a_working_image_from_the_source(host):
+    """With no registry, the base is empty, and this Debian's folders are mounted in it."""
+    base = host.cwd / "base"
+    (base / "tmp").mkdir(parents=True)
+    for name in "bin", "sbin", "lib", "lib64":
+        (base / name).symlink_to(f"usr/{name}")
+    host.shell("tar -c -C base . | docker import -c 'ENV PATH=/usr/bin' - debian:12-slim")
+
+    lent = " ".join(f"-v {folder}:{folder}:O" for folder in ["/usr", "/etc", "/var/lib/dpkg"])
+    build = f"docker build --format docker --network none {lent} -t built -f etc/Containerfile ."
+    host.shell(f"cd {TOP}; {build}", patience_s=900)
+
+    assert len(csv_rows(host.shell("docker run --rm built demo").encode())) > 1
+    [built], [scripted] = (host.json(f"docker image inspect {name}") for name in ["built", "sotto"])
+    for key in "User", "Env", "Entrypoint", "Cmd", "Volumes":
+        assert built["Config"][key] == scripted["Config"][key]
+    assert built["Size"] <= 35_000_000
+
+
 def test_the_demo_and_the_iconv_modules_work(host):
     assert len(csv_rows(host.shell("docker run --rm sotto demo").encode())) > 1
 

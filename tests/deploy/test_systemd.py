@@ -208,7 +208,18 @@ def test_the_hardened_unit_leaves_the_whole_sandbox(host):
     assert host.run(f"stat -c %U /proc/{status['pid']} {group}").split() == ["sotto", "sotto"]
 
 
-def test_an_image_runs_under_the_unit(host, tmp_path):
+@pytest.mark.parametrize("runtime", ["sotto", "runc", "crun"])
+def test_an_image_runs_under_the_unit(host, tmp_path, runtime):
+    """This host shows only cgroup v2, as crun demands."""
+    if runtime != "sotto":
+        host.run(f"""
+            mkdir /etc/systemd/system/sotto.service.d /opt/{runtime}
+            ln -s /usr/bin/{runtime} /opt/{runtime}
+            printf '[Service]\\nEnvironment=SOTTO_RUNTIME=runc PATH=/opt/{runtime}\\n' \
+                > /etc/systemd/system/sotto.service.d/runtime.conf
+            systemctl daemon-reload
+            systemctl restart sotto
+        """)
     builder = Builder(tmp_path)
     with builder.layer("scratch", "engine:1") as root:
         install_busybox(root)
@@ -217,7 +228,8 @@ def test_an_image_runs_under_the_unit(host, tmp_path):
     host.run("sotto image load - --name engine:1", stdin=archive)
 
     image = {"name": "engine", "tag": "1"}
-    assert "from the image" in run_app(host, "boxed", "cat /mark", image=image)
+    said = run_app(host, f"boxed-{runtime}", "cat /mark; echo , as $(id -u).", image=image)
+    assert f"from the image, as {1000 if runtime == 'sotto' else 0}." in said
 
 
 def test_the_service_runs_a_psi_with_a_peer(host):

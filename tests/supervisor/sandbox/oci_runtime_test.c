@@ -161,10 +161,17 @@ static void every_end_of_a_program_is_explained(void **state)
 {
     struct yard *yard = *state;
     const char *unknown = run_words(yard, "['nonesuch']");
+    AUTO(memory_release) char *path = NULL;
+    struct error err;
 
-    assert_contains(unknown,
-                    runtime == RUNTIME_RUNC ? "could not start: runc: " : "could not start");
-    assert_contains(unknown, "\"nonesuch\"");
+    assert_ok(oci_runtime_find(&path, &err));
+    if (runtime == RUNTIME_RUNC && strcmp(basename(path), "crun") == 0) {
+        assert_contains(unknown, "could not start: crun: executable file `nonesuch`");
+    } else {
+        assert_contains(unknown,
+                        runtime == RUNTIME_RUNC ? "could not start: runc: " : "could not start");
+        assert_contains(unknown, "\"nonesuch\"");
+    }
     assert_string_equal(run_words(yard, "['sh','-c','exit 137']"), "exited with status 137");
     assert_string_equal(run_words(yard, "['sh','-c','kill -9 $$']"), "was killed by SIGKILL");
     assert_string_equal(run_words(yard, "['sh','-c','kill $$']"), "was killed by SIGTERM");
