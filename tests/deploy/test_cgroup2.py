@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from harness import SOTTO
 from images import install_busybox
+from jobs import app, job, task
 from manual import TOP, shell
 
 KERNEL = max(TOP.glob("build-tools/kernel/boot/vmlinuz-*"), default=None)
@@ -72,13 +73,11 @@ def test_the_budgets_own_tests_pass_with_none_skipped(root):
 
 def test_a_node_reports_an_engine_past_its_memory_limit_and_goes_on(root):
     for name, script in ("hog", "tail /dev/zero"), ("modest", "echo modest and well"):
-        container = {"name": name, "command": ["sh", "-c", script]}
-        container["resources"] = {"limits": {"memory": "64Mi"}}
-        templates = [{"name": name, "containers": [container]}]
-        app = {"name": name, "image": {"name": "host"}, "deploy_templates": templates}
-        task = {"alias": name, "app_image": name, "parties": [{"domain_id": "alice"}]}
-        (root / f"{name}.app").write_text(json.dumps(app))
-        (root / f"{name}.job").write_text(json.dumps({"job_id": name, "tasks": [task]}))
+        engine = app(name, "sh", "-c", script)
+        engine["deploy_templates"][0]["containers"][0]["resources"] = {"limits": {"memory": "64Mi"}}
+        request = job(task(name, "alice", app_image=name), job_id=name)
+        (root / f"{name}.app").write_text(json.dumps(engine))
+        (root / f"{name}.job").write_text(json.dumps(request))
 
     said = boot(
         root,
